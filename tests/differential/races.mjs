@@ -24,6 +24,7 @@ function settlement(world, channel, step) {
     rejects,
     requeues: !rejects && !step.op.startsWith('ack'),
     released,
+    freesTwoLimits: released.length > 1 && [...channel.consumers.values()].some(({ prefetch }) => prefetch),
   };
 }
 
@@ -82,6 +83,7 @@ function raceIn(world, { queues, released = [], ...traits }) {
     return 'two queues feed one channel';
   }
   if (traits.requeues && released.length) return 'a requeue races the opening of a global window';
+  if (traits.freesTwoLimits) return "a consumer's own window races the opening of a global one";
   const flooded = traits.publishes && traits.several ? sources : [];
   if (flooded.some((queue) => queue.quorum && queue.settings['x-overflow'] === 'reject-publish')) {
     return 'a burst races the notice that a quorum queue is full';
