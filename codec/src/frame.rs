@@ -1,0 +1,114 @@
+//! Frames: type, channel, size, payload and an end marker.
+
+use crate::wire::{Reader, Writer};
+use crate::{DecodeError, Method};
+
+/// The first bytes that a client sends.
+pub const PROTOCOL_HEADER: &[u8; 8] = b"AMQP\0\0\x09\x01";
+/// A whole heartbeat frame.
+pub const HEARTBEAT: [u8; 8] = [8, 0, 0, 0, 0, 0, 0, END];
+/// The bytes that a frame adds to its payload.
+pub const OVERHEAD: usize = 8;
+/// The lowest `frame_max` that the protocol allows.
+pub const MIN_FRAME_MAX: u32 = 4096;
+
+const END: u8 = 0xCE;
+const BASIC_CLASS: u16 = 60;
+
+/// What follows a publish, a delivery or a return.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Content<'a> {
+    /// Encoded [`Properties`](crate::Properties).
+    pub properties: &'a [u8],
+    /// The message body.
+    pub body: &'a [u8],
+}
+
+impl<'a> Content<'a> {
+    /// A body with no properties.
+    pub fn bare(body: &'a [u8]) -> Self {
+        Self { properties: &[0, 0], body }
+    }
+}
+
+/// The payload of a frame.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Payload<'a> {
+    /// An encoded [`Method`].
+    Method(&'a [u8]),
+    /// The start of a message's content.
+    Header {
+        /// How many bytes the body frames will carry.
+        body_size: u64,
+        /// Encoded [`Properties`](crate::Properties).
+        properties: &'a [u8],
+    },
+    /// A part of a body.
+    Body(&'a [u8]),
+    /// A sign of life.
+    Heartbeat,
+}
+
+/// One frame.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Frame<'a> {
+    /// 0 is the connection itself.
+    pub channel: u16,
+    /// What the frame carries.
+    pub payload: Payload<'a>,
+}
+
+impl<'a> Frame<'a> {
+    /// Takes the first frame off `input`, or leaves it alone if the frame is not whole yet.
+    /// A frame over `frame_max` is refused as soon as its size is known.
+    #[inline(always)]
+    pub fn take(input: &mut &'a [u8], frame_max: u32) -> Result<Option<Self>, DecodeError> {
+        let Some((&[kind, c0, c1, s0, s1, s2, s3], rest)) = input.split_first_chunk() else { return Ok(None) };
+        let size = u32::from_be_bytes([s0, s1, s2, s3]);
+        // Like RabbitMQ, forgive clients that leave the overhead out of their sums.
+        if size > frame_max {
+            return Err(DecodeError::FrameTooLarge(u64::from(size) + OVERHEAD as u64, frame_max));
+        }
+        let Some((bytes, [end, rest @ ..])) = rest.split_at_checked(size as usize) else { return Ok(None) };
+        if *end != END {
+            return Err(DecodeError::NoFrameEnd);
+        }
+        let payload = match kind {
+            1 => Payload::Method(bytes),
+            2 => {
+                let mut reader = Reader::new(bytes, 0);
+                let _class_and_weight: u32 = reader.read()?;
+                Payload::Header { body_size: reader.read()?, properties: reader.rest }
+            }
+            3 => Payload::Body(bytes),
+            8 => Payload::Heartbeat,
+            _ => return Err(DecodeError::UnknownFrame(kind)),
+        };
+        *input = rest;
+        Ok(Some(Self { channel: u16::from_be_bytes([c0, c1]), payload }))
+    }
+}
+
+#[inline(always)]
+fn write_frame(out: &mut Vec<u8>, kind: u8, channel: u16, fill: impl FnOnce(&mut Writer)) {
+    let [high, low] = channel.to_be_bytes();
+    out.extend_from_slice(&[kind, high, low]);
+    Writer::new(out).sized(fill);
+    out.push(END);
+}
+
+/// Appends a method frame.
+pub fn write_method(out: &mut Vec<u8>, channel: u16, method: &Method) {
+    write_frame(out, 1, channel, |writer| method.write(writer));
+}
+
+/// Appends a content header, and the body in frames of at most `frame_max` bytes.
+pub fn write_content(out: &mut Vec<u8>, channel: u16, content: Content, frame_max: u32) {
+    write_frame(out, 2, channel, |writer| {
+        writer.write(u32::from(BASIC_CLASS) << 16).write(content.body.len() as u64);
+        writer.out.extend_from_slice(content.properties);
+    });
+    for part in content.body.chunks(frame_max.max(MIN_FRAME_MAX) as usize - OVERHEAD) {
+        write_frame(out, 3, channel, |writer| writer.out.extend_from_slice(part));
+    }
+}

@@ -1,0 +1,52 @@
+//! What a host chooses for the whole broker.
+
+use serde::Deserialize;
+
+/// What the publisher of a message that reaches no queue is told.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Unroutable {
+    /// The publish is confirmed, as in RabbitMQ.
+    #[default]
+    Ack,
+    /// The publish is nacked.
+    Nack,
+}
+
+/// Limits and defaults. Sizes are in bytes.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Config {
+    /// Keys the hash maps and the generated names. Make it unpredictable if clients are not trusted.
+    pub seed: [u32; 4],
+    /// Publishers are blocked while messages take more memory than this.
+    pub memory_limit: u64,
+    /// The largest body.
+    pub max_message_size: u32,
+    /// How deep tables and arrays may nest.
+    pub max_table_nesting: u8,
+    /// Milliseconds that a consumer may hold a message, unless its queue has `x-consumer-timeout`.
+    pub consumer_timeout: Option<u64>,
+    /// How an unroutable publish is confirmed.
+    pub unroutable: Unroutable,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            seed: [0; 4],
+            memory_limit: 1 << 30,
+            max_message_size: 16 << 20,
+            max_table_nesting: 64,
+            consumer_timeout: None,
+            unroutable: Unroutable::Ack,
+        }
+    }
+}
+
+impl Config {
+    /// Past this, publishes are refused. The margin over the limit takes what was on its way when `blocked` was sent.
+    pub fn memory_ceiling(&self) -> u64 {
+        self.memory_limit.saturating_add(self.memory_limit.max(4 * u64::from(self.max_message_size)))
+    }
+}

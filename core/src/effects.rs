@@ -1,0 +1,122 @@
+//! Everything that the broker does to the world.
+
+use leveret_codec::{BStr, Content, Method};
+use serde::Serialize;
+
+/// A channel of a client, in the host's terms.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Address {
+    /// The number that the host gave in [`Client::peer`](crate::Client::peer).
+    pub peer: u32,
+    /// The channel's number, or 0 for the connection itself.
+    pub channel: u16,
+}
+
+/// The outcome of a publish on a confirm channel.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Confirm {
+    /// Counts the channel's publishes from 1. Confirms come in this order.
+    pub sequence: u64,
+    /// Whether it is an ack or a nack.
+    pub accepted: bool,
+}
+
+/// Why a message left its queue unacknowledged, or never reached one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    /// No binding matched.
+    Unroutable,
+    /// A consumer rejected it without requeue.
+    Rejected,
+    /// Its TTL passed.
+    Expired,
+    /// The queue was at its length limit.
+    Maxlen,
+    /// It was returned more often than the queue allows.
+    DeliveryLimit,
+    /// The queue was purged.
+    Purged,
+    /// The queue was deleted.
+    QueueDeleted,
+    /// The publisher was refused because it ignored the memory limit.
+    MemoryLimit,
+}
+
+impl Reason {
+    /// Every reason, in order.
+    pub const ALL: [Self; 8] = [
+        Self::Unroutable,
+        Self::Rejected,
+        Self::Expired,
+        Self::Maxlen,
+        Self::DeliveryLimit,
+        Self::Purged,
+        Self::QueueDeleted,
+        Self::MemoryLimit,
+    ];
+
+    /// The name that `x-death` and reports use.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Unroutable => "unroutable",
+            Self::Rejected => "rejected",
+            Self::Expired => "expired",
+            Self::Maxlen => "maxlen",
+            Self::DeliveryLimit => "delivery_limit",
+            Self::Purged => "purged",
+            Self::QueueDeleted => "queue_deleted",
+            Self::MemoryLimit => "memory_limit",
+        }
+    }
+}
+
+/// Why a queue's dead-letter exchange did not save a message.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DeadLetterFailure {
+    /// The exchange does not exist.
+    NoExchange,
+    /// None of its bindings matched.
+    NoRoute,
+    /// It leads only to queues in which the message has already died, with no rejection since.
+    Cycle,
+}
+
+/// A message as a client would receive it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Envelope<'a> {
+    /// The exchange that it was published to.
+    pub exchange: &'a BStr,
+    /// Its routing key.
+    pub routing_key: &'a BStr,
+    /// Its properties and body.
+    pub content: Content<'a>,
+}
+
+/// A message that the broker has discarded.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Dropped<'a> {
+    /// Why.
+    pub reason: Reason,
+    /// Set if the queue has a dead-letter exchange.
+    pub dead_letter_failure: Option<DeadLetterFailure>,
+    /// The virtual host.
+    pub vhost: &'a BStr,
+    /// The queue, if it reached one.
+    pub queue: Option<&'a BStr>,
+    /// The message.
+    pub message: Envelope<'a>,
+}
+
+/// Receives the effects of a call, in order, before the call returns. Arguments borrow from the broker.
+pub trait Effects {
+    /// A method for a client: a reply, a delivery, a return, a cancel, a block or a close.
+    fn send(&mut self, to: Address, method: &Method, content: Option<Content>);
+
+    /// A publisher confirm. It stands apart from [`send`](Self::send) because a host batches and delays them.
+    fn confirm(&mut self, to: Address, confirm: Confirm);
+
+    /// A message is gone without having been acknowledged.
+    fn dropped(&mut self, _dropped: Dropped) {}
+}

@@ -1,0 +1,119 @@
+//! Channel 0: opening and closing a connection.
+
+use crate::link::{Capabilities, Phase};
+use crate::{Engine, LinkId};
+use leveret_codec::frame::{MIN_FRAME_MAX, PROTOCOL_HEADER};
+use leveret_codec::method::*;
+use leveret_codec::{TableBuf, Value};
+use leveret_core::{Client, Error, refusal};
+
+const CAPABILITIES: [&str; 9] = [
+    "publisher_confirms",
+    "exchange_exchange_bindings",
+    "basic.nack",
+    "consumer_cancel_notify",
+    "connection.blocked",
+    "consumer_priorities",
+    "authentication_failure_close",
+    "per_consumer_qos",
+    "direct_reply_to",
+];
+
+impl Engine {
+    pub(crate) fn greet(&mut self, id: LinkId, header: &[u8; 8]) {
+        if header != PROTOCOL_HEADER {
+            // The protocol's way to refuse another protocol is to name our own.
+            self.wire.write(id, |out, _| out.extend_from_slice(PROTOCOL_HEADER));
+            return self.wire.end(id);
+        }
+        let capabilities: TableBuf = CAPABILITIES.into_iter().map(|name| (name, Value::Bool(true))).collect();
+        let properties = TableBuf::from_iter([
+            ("product", Value::text("Leveret")),
+            ("version", Value::text(env!("CARGO_PKG_VERSION"))),
+            ("platform", Value::text("Rust")),
+            ("cluster_name", Value::text("leveret")),
+            ("information", Value::text("Licensed under the MIT licence")),
+            ("capabilities", Value::Table(capabilities.as_table())),
+        ]);
+        let start = ConnectionStart {
+            version_major: 0,
+            version_minor: 9,
+            server_properties: properties.as_table(),
+            mechanisms: b"PLAIN",
+            locales: b"en_US",
+        };
+        self.wire.reply(id, 0, start);
+        self.wire.link(id).phase = Phase::AwaitingStartOk;
+    }
+
+    pub(crate) fn on_connection_method(&mut self, id: LinkId, method: Method) -> Result<(), Error> {
+        match (self.wire.link(id).phase, method) {
+            (Phase::AwaitingStartOk, Method::ConnectionStartOk(start_ok)) => self.log_in(id, start_ok),
+            (Phase::AwaitingTuneOk, Method::ConnectionTuneOk(tune_ok)) => self.tune(id, tune_ok)?,
+            (Phase::AwaitingOpen, Method::ConnectionOpen(open)) => {
+                let link = self.wire.link(id);
+                let client = Client { peer: id, vhost: open.virtual_host, user: link.user.as_ref() };
+                link.phase = Phase::Running(self.broker.connect(client)?);
+                self.wire.reply(id, 0, ConnectionOpenOk::default());
+            }
+            (Phase::Running(_), Method::ConnectionUpdateSecret(_)) => {
+                self.wire.reply(id, 0, ConnectionUpdateSecretOk {})
+            }
+            (_, Method::ConnectionClose(_)) => {
+                self.disconnect(id);
+                self.wire.reply(id, 0, ConnectionCloseOk {});
+                self.wire.end(id);
+            }
+            (Phase::Closing, Method::ConnectionCloseOk(_)) => self.wire.end(id),
+            (Phase::Closing, _) => {}
+            _ => return Err(refusal!(CommandInvalid, "unexpected method on channel 0")),
+        }
+        Ok(())
+    }
+
+    fn log_in(&mut self, id: LinkId, start_ok: ConnectionStartOk) {
+        let offered = start_ok.client_properties.get("capabilities").and_then(Value::as_table).unwrap_or_default();
+        let offers = |name| offered.get(name) == Some(Value::Bool(true));
+        let link = self.wire.link(id);
+        link.capabilities =
+            Capabilities { blocked: offers("connection.blocked"), cancel_notify: offers("consumer_cancel_notify") };
+        link.user = start_ok.response.split(|&byte| byte == 0).nth(1).unwrap_or_default().into();
+        link.phase = Phase::AwaitingTuneOk;
+        let tune = ConnectionTune { channel_max: link.channel_max, frame_max: link.frame_max, heartbeat: 0 };
+        self.wire.reply(id, 0, tune);
+    }
+
+    fn tune(&mut self, id: LinkId, asked: ConnectionTuneOk) -> Result<(), Error> {
+        let link = self.wire.link(id);
+        link.frame_max = negotiate("frame_max", asked.frame_max, MIN_FRAME_MAX, link.frame_max)?;
+        link.channel_max = negotiate("channel_max", asked.channel_max.into(), 1, link.channel_max.into())? as u16;
+        link.phase = Phase::AwaitingOpen;
+        Ok(())
+    }
+
+    /// Takes the link's connection out of the broker, which requeues what it held.
+    pub(crate) fn disconnect(&mut self, id: LinkId) {
+        if let Phase::Running(connection) = self.wire.link(id).phase {
+            self.wire.link(id).phase = Phase::Closing;
+            self.broker.disconnect(self.now, connection, &mut self.wire);
+        }
+    }
+
+    /// Closes the connection from our side.
+    pub(crate) fn refuse(&mut self, id: LinkId, error: &Error, cause: (u16, u16)) {
+        if !matches!(self.wire.link(id).phase, Phase::Closing | Phase::Ended) {
+            self.disconnect(id);
+            error.with_close(0, cause, |close| self.wire.reply(id, 0, *close));
+        }
+    }
+}
+
+fn negotiate(field: &str, asked: u32, lowest: u32, highest: u32) -> Result<u32, Error> {
+    let (side, bound, limit) = match asked {
+        0 => return Ok(highest),
+        _ if asked < lowest => ("lower", "minimum", lowest),
+        _ if asked > highest => ("higher", "maximum", highest),
+        _ => return Ok(asked),
+    };
+    Err(refusal!(NotAllowed, "negotiated {field} = {asked} is {side} than the {bound} allowed value ({limit})"))
+}

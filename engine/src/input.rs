@@ -1,0 +1,179 @@
+//! Reads a link's frames and hands their commands to the broker.
+//!
+//! The broker reports its own refusals as effects, so only faults of the protocol are errors here.
+
+use crate::assembly::Assembly;
+use crate::link::{Channel, Phase};
+use crate::{Engine, LinkId};
+use leveret_codec::frame::Payload;
+use leveret_codec::method::{BasicPublish, ChannelCloseOk, ChannelOpenOk};
+use leveret_codec::{Content, Frame, Method};
+use leveret_core::{ChannelId, ConnectionId, Error, refusal};
+
+/// How much output one link's input may cause in one turn. It keeps turns short and their bytes in the cache.
+const OUTPUT_SHARE: u64 = 96 << 10;
+
+impl Engine {
+    /// Reads the link's share of a turn, and says whether it has more.
+    pub(crate) fn read(&mut self, id: LinkId) -> bool {
+        let Some(link) = self.wire.links.get_mut(id as usize) else { return false };
+        let mut inbox = std::mem::take(&mut link.inbox);
+        let mut input = inbox.unread();
+        let share_ends = self.wire.produced + OUTPUT_SHARE;
+        while self.wire.produced < share_ends && self.read_next(id, &mut input) {}
+        let has_more = self.wire.produced >= share_ends && !input.is_empty();
+        inbox.keep_last(input.len(), &mut self.wire.spare_inboxes);
+        let link = self.wire.link(id);
+        (link.inbox, link.is_readable) = (inbox, has_more);
+        has_more
+    }
+
+    /// Reads one frame or one whole publish. False if the input holds no whole frame.
+    #[inline(always)]
+    fn read_next(&mut self, id: LinkId, input: &mut &[u8]) -> bool {
+        let link = self.wire.link(id);
+        match link.phase {
+            Phase::Ended => *input = &[],
+            Phase::AwaitingHeader => {
+                let Some((header, rest)) = input.split_first_chunk() else { return false };
+                *input = rest;
+                self.greet(id, header);
+            }
+            _ => match Frame::take(input, link.frame_max) {
+                Ok(Some(frame)) => {
+                    let mut cause = (0, 0);
+                    if let Err(error) = self.on_frame(id, frame, input, &mut cause) {
+                        self.refuse(id, &error, cause);
+                    }
+                }
+                Ok(None) => return false,
+                // Where the next frame starts is unknown, so not even the answer to our close could be read.
+                Err(error) => {
+                    self.refuse(id, &refusal!(FrameError, "{error}"), (0, 0));
+                    self.wire.end(id);
+                }
+            },
+        }
+        !input.is_empty()
+    }
+
+    #[inline(always)]
+    fn on_frame(&mut self, id: LinkId, frame: Frame, rest: &mut &[u8], cause: &mut (u16, u16)) -> Result<(), Error> {
+        let number = frame.channel;
+        let link = self.wire.link(id);
+        let (phase, frame_max) = (link.phase, link.frame_max);
+        let (open, assembly) = link.channel(number).map_or((None, None), |ch| (ch.id, ch.assembly.take()));
+        if let (Some(channel), Some(assembly)) = (open, assembly) {
+            *cause = Method::from(BasicPublish::default()).id();
+            return self.assemble(id, number, channel, assembly, frame.payload);
+        }
+        let Payload::Method(payload) = frame.payload else {
+            let is_closing = phase == Phase::Closing || (open.is_none() && link.channel(number).is_some());
+            return match (frame.payload, number) {
+                (Payload::Heartbeat, 0) => Ok(()),
+                _ if is_closing => Ok(()),
+                _ => Err(refusal!(UnexpectedFrame, "expected method frame, got non method frame instead")),
+            };
+        };
+        let method = Method::decode(payload, self.broker.config().max_table_nesting)
+            .map_err(|error| refusal!(SyntaxError, "cannot decode a method: {error}"))?;
+        match (open, &method) {
+            (Some(channel), &Method::BasicPublish(publish)) => match take_content(rest, number, frame_max) {
+                Some(content) => _ = self.broker.publish(self.now, channel, publish, content, &mut self.wire),
+                None => self.keep_assembly(id, number, Box::new(Assembly::new(publish))),
+            },
+            (Some(channel), Method::ChannelClose(_)) => {
+                self.broker.close_channel(self.now, channel, &mut self.wire);
+                self.wire.reply(id, number, ChannelCloseOk {});
+            }
+            (Some(channel), _) => _ = self.broker.call(self.now, channel, &method, &mut self.wire),
+            (None, _) => {
+                *cause = method.id();
+                match phase {
+                    _ if number == 0 => self.on_connection_method(id, method)?,
+                    Phase::Running(connection) => self.on_unopened_channel(id, connection, number, method)?,
+                    Phase::Closing => {}
+                    _ => return Err(refusal!(ChannelError, "expected 'connection.open'")),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn on_unopened_channel(
+        &mut self,
+        id: LinkId,
+        connection: ConnectionId,
+        number: u16,
+        method: Method,
+    ) -> Result<(), Error> {
+        let link = self.wire.link(id);
+        let (is_closing, limit) = (link.channel(number).is_some(), link.channel_max);
+        match method {
+            Method::ChannelCloseOk(_) if is_closing => link.set_channel(number, None),
+            // Both sides closed at once. The client still answers our close.
+            Method::ChannelClose(_) if is_closing => {
+                self.wire.reply(id, number, ChannelCloseOk {});
+                self.wire.link(id).set_channel(number, Some(Channel::default()));
+            }
+            _ if is_closing => {}
+            Method::ChannelOpen(_) if number > limit => {
+                return Err(refusal!(NotAllowed, "channel {number} is past the negotiated channel_max ({limit})"));
+            }
+            Method::ChannelOpen(_) => {
+                let opened = self.broker.open_channel(connection, number)?;
+                link.set_channel(number, Some(Channel { id: Some(opened), ..Channel::default() }));
+                self.wire.reply(id, number, ChannelOpenOk::default());
+            }
+            _ => return Err(refusal!(ChannelError, "expected 'channel.open'")),
+        }
+        Ok(())
+    }
+
+    fn assemble(
+        &mut self,
+        id: LinkId,
+        number: u16,
+        channel: ChannelId,
+        mut assembly: Box<Assembly>,
+        payload: Payload,
+    ) -> Result<(), Error> {
+        self.wire.assembling -= assembly.size();
+        if let Payload::Header { body_size, .. } = payload
+            && self.broker.admit(self.now, channel, body_size, &mut self.wire).is_err()
+        {
+            return Ok(());
+        }
+        assembly.add(payload)?;
+        match assembly.whole() {
+            Some((publish, content)) => _ = self.broker.publish(self.now, channel, publish, content, &mut self.wire),
+            None if self.wire.assembling > self.broker.config().memory_ceiling() / 2 => {
+                return Err(refusal!(ResourceError, "unfinished messages take more memory than the broker allows"));
+            }
+            None => self.keep_assembly(id, number, assembly),
+        }
+        Ok(())
+    }
+
+    fn keep_assembly(&mut self, id: LinkId, number: u16, assembly: Box<Assembly>) {
+        self.wire.assembling += assembly.size();
+        self.wire.link(id).channel(number).expect("an open channel").assembly = Some(assembly);
+    }
+}
+
+/// Takes a publish's content if it follows at once and in one body frame, as it nearly always does.
+#[inline(always)]
+fn take_content<'a>(input: &mut &'a [u8], channel: u16, frame_max: u32) -> Option<Content<'a>> {
+    let mut rest = *input;
+    let mut next = || Frame::take(&mut rest, frame_max).ok()?.filter(|frame| frame.channel == channel);
+    let Payload::Header { body_size, properties } = next()?.payload else { return None };
+    let body = match body_size {
+        0 => &[],
+        _ => match next()?.payload {
+            Payload::Body(body) if body.len() as u64 == body_size => body,
+            _ => return None,
+        },
+    };
+    *input = rest;
+    Some(Content { properties, body })
+}

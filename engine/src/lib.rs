@@ -1,0 +1,170 @@
+//! The broker behind bytes. A host writes what its clients sent, runs a [turn](Engine::turn), and then
+//! [polls](Engine::poll) for what to send back. The engine does no IO and never calls the host.
+
+mod assembly;
+mod confirms;
+mod handshake;
+mod inbox;
+mod input;
+mod link;
+mod request;
+mod wire;
+
+pub use request::{Request, Response};
+
+use leveret_core::{Broker, Config, Micros, NEVER, Time};
+use serde::Deserialize;
+use std::collections::VecDeque;
+use wire::Wire;
+
+/// The number of one client's byte stream.
+pub type LinkId = u32;
+
+/// How an engine is set up.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Options {
+    /// The broker's own settings.
+    pub broker: Config,
+    /// Limits on each connection.
+    pub limits: Limits,
+}
+
+/// Limits on each connection.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Limits {
+    /// The largest frame, in bytes.
+    pub frame_max: u32,
+    /// The highest channel number.
+    pub channel_max: u16,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { frame_max: 131_072, channel_max: 2047 }
+    }
+}
+
+/// What the host must attend to after a turn.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Event {
+    /// Nothing more: the engine needs no turn until there is input or a deadline passes.
+    Idle,
+    /// Nothing more, but work is left, so run another turn soon.
+    Busy,
+    /// The link has [output](Engine::output).
+    Output(LinkId),
+    /// The link has input left over. Write no more to it before the next turn.
+    Backlogged(LinkId),
+    /// The link is over. End its transport and [close](Request::CloseLink) it.
+    Ended(LinkId),
+    /// The [status](Request::Status) has changed.
+    Status,
+    /// There are [drops](Request::Drops) to report.
+    Drops,
+}
+
+/// Packs an event for the bindings: its kind in the low four bits, and its link above them.
+impl From<Event> for u32 {
+    fn from(event: Event) -> Self {
+        match event {
+            Event::Idle => 0,
+            Event::Busy => 1,
+            Event::Output(link) => 2 | link << 4,
+            Event::Backlogged(link) => 3 | link << 4,
+            Event::Ended(link) => 4 | link << 4,
+            Event::Status => 5,
+            Event::Drops => 6,
+        }
+    }
+}
+
+/// What the host keeps a copy of.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Status {
+    deadline: Micros,
+    awaited: bool,
+    /// Memory use in coarse steps, so that it rarely changes.
+    memory_step: u64,
+}
+
+/// A broker, and the protocol state of each of its clients.
+pub struct Engine {
+    broker: Broker,
+    limits: Limits,
+    wire: Wire,
+    now: Time,
+    /// Links with input to read.
+    readable: VecDeque<LinkId>,
+    status: Status,
+}
+
+impl Engine {
+    /// An empty broker with no links.
+    pub fn new(options: Options) -> Self {
+        Self {
+            broker: Broker::new(options.broker),
+            limits: options.limits,
+            wire: Wire::default(),
+            now: Time::default(),
+            readable: VecDeque::new(),
+            status: Status { deadline: NEVER, awaited: false, memory_step: 0 },
+        }
+    }
+
+    /// Room for `length` more bytes from a client, which the caller must fill. `None` if there is no such link.
+    pub fn input(&mut self, id: LinkId, length: usize) -> Option<&mut [u8]> {
+        let link = self.wire.links.get_mut(id as usize)?;
+        if !std::mem::replace(&mut link.is_readable, true) {
+            self.readable.push_back(id);
+        }
+        Some(link.inbox.extend(length, &mut self.wire.spare_inboxes))
+    }
+
+    /// Sets the time, in milliseconds, for the turns and requests that follow.
+    pub fn set_time(&mut self, monotonic: f64, wall: f64) {
+        let micros = |millis: f64| (millis * 1000.0 + 0.5) as Micros;
+        self.now = Time { monotonic: micros(monotonic).max(self.now.monotonic), wall: micros(wall) };
+    }
+
+    /// Fires what is due and reads a bounded share of each link's input.
+    pub fn turn(&mut self) {
+        self.broker.advance(self.now, &mut self.wire);
+        for _ in 0..self.readable.len() {
+            let Some(id) = self.readable.pop_front() else { break };
+            if self.read(id) {
+                self.readable.push_back(id);
+                self.wire.events.push_back(Event::Backlogged(id));
+            }
+        }
+        self.wire.send_confirms();
+        let status = Status {
+            deadline: self.broker.deadline(),
+            awaited: self.broker.deadline_is_awaited(self.wire.drops.is_some()),
+            memory_step: self.broker.memory_used() / (self.broker.config().memory_limit / 64 + 1),
+        };
+        if std::mem::replace(&mut self.status, status) != status {
+            self.wire.events.push_front(Event::Status);
+        }
+    }
+
+    /// The next event. Poll until it is [`Event::Idle`] or [`Event::Busy`].
+    pub fn poll(&mut self) -> Event {
+        match self.wire.events.pop_front() {
+            Some(event) => event,
+            None if self.readable.is_empty() && !self.broker.has_work() => Event::Idle,
+            None => Event::Busy,
+        }
+    }
+
+    /// The whole frames that are ready for a client.
+    pub fn output(&self, id: LinkId) -> &[u8] {
+        self.wire.links.get(id as usize).map_or(&[], |link| &link.out)
+    }
+
+    /// Discards the [output](Self::output), once the host has copied it.
+    pub fn consume_output(&mut self, id: LinkId) {
+        self.wire.consume_output(id);
+    }
+}

@@ -1,0 +1,67 @@
+//! The protocol state of one client.
+
+use crate::assembly::Assembly;
+use crate::confirms::Confirms;
+use crate::inbox::Inbox;
+use leveret_codec::BString;
+use leveret_core::{ChannelId, ConnectionId};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Phase {
+    #[default]
+    AwaitingHeader,
+    AwaitingStartOk,
+    AwaitingTuneOk,
+    AwaitingOpen,
+    Running(ConnectionId),
+    /// We have sent `connection.close`, and ignore all but the answer.
+    Closing,
+    Ended,
+}
+
+#[derive(Default)]
+pub(crate) struct Channel {
+    /// `None` once we have sent `channel.close`, and ignore all but the answer.
+    pub id: Option<ChannelId>,
+    pub assembly: Option<Box<Assembly>>,
+    pub confirms: Confirms,
+}
+
+/// The extensions that a client has said it understands.
+#[derive(Default)]
+pub(crate) struct Capabilities {
+    pub blocked: bool,
+    pub cancel_notify: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Link {
+    pub phase: Phase,
+    pub user: BString,
+    pub capabilities: Capabilities,
+    pub frame_max: u32,
+    pub channel_max: u16,
+    pub inbox: Inbox,
+    pub out: Vec<u8>,
+    /// By channel number.
+    pub channels: Vec<Option<Channel>>,
+    /// The channels that have confirms to send.
+    pub confirming: Vec<u16>,
+    pub is_readable: bool,
+    pub is_blocked: bool,
+}
+
+impl Link {
+    #[inline]
+    pub fn channel(&mut self, number: u16) -> Option<&mut Channel> {
+        self.channels.get_mut(usize::from(number))?.as_mut()
+    }
+
+    pub fn set_channel(&mut self, number: u16, channel: Option<Channel>) {
+        let index = usize::from(number);
+        if self.channels.len() <= index {
+            self.channels.resize_with(index + 1, || None);
+        }
+        self.channels[index] = channel;
+    }
+}

@@ -1,0 +1,148 @@
+//! Turns the broker's effects into bytes for its links.
+
+use crate::inbox::Spares;
+use crate::link::{Channel, Link, Phase};
+use crate::request::DropReport;
+use crate::{Event, LinkId};
+use leveret_codec::{Content, Method, frame};
+use leveret_core::{Address, Confirm, Dropped, Effects};
+use slab::Slab;
+use std::collections::VecDeque;
+
+#[derive(Default)]
+pub(crate) struct Wire {
+    pub links: Slab<Link>,
+    pub events: VecDeque<Event>,
+    /// `None` while the host does not listen for them.
+    pub drops: Option<Vec<DropReport>>,
+    /// Counts the bytes made for the host, which is how a turn measures its work.
+    pub produced: u64,
+    /// The bytes of all unfinished publishes.
+    pub assembling: u64,
+    pub spare_inboxes: Spares,
+    spare_outputs: Spares,
+    /// Links that have confirms to send.
+    confirming: Vec<LinkId>,
+}
+
+impl Wire {
+    #[inline]
+    pub fn link(&mut self, id: LinkId) -> &mut Link {
+        &mut self.links[id as usize]
+    }
+
+    #[inline]
+    pub fn write(&mut self, id: LinkId, fill: impl FnOnce(&mut Vec<u8>, u32)) {
+        let link = &mut self.links[id as usize];
+        let before = link.out.len();
+        if before == 0 {
+            link.out = self.spare_outputs.take();
+            self.events.push_back(Event::Output(id));
+        }
+        fill(&mut link.out, link.frame_max);
+        self.produced += (link.out.len() - before) as u64;
+    }
+
+    pub fn reply<'a>(&mut self, peer: LinkId, channel: u16, method: impl Into<Method<'a>>) {
+        self.send(Address { peer, channel }, &method.into(), None);
+    }
+
+    pub fn consume_output(&mut self, id: LinkId) {
+        if let Some(link) = self.links.get_mut(id as usize) {
+            link.out.clear();
+            self.spare_outputs.give(std::mem::take(&mut link.out));
+        }
+    }
+
+    pub fn end(&mut self, id: LinkId) {
+        self.retire_channels(id);
+        if std::mem::replace(&mut self.link(id).phase, Phase::Ended) != Phase::Ended {
+            self.events.push_back(Event::Ended(id));
+        }
+    }
+
+    /// Sends the confirms of every link that is not blocked. Holding them back stops publishers that wait for them.
+    pub fn send_confirms(&mut self) {
+        while let Some(id) = self.confirming.pop() {
+            while let Some(link) = self.links.get_mut(id as usize).filter(|link| !link.is_blocked)
+                && let Some(number) = link.confirming.pop()
+            {
+                self.send_channel_confirms(id, number);
+            }
+        }
+    }
+
+    fn send_channel_confirms(&mut self, id: LinkId, number: u16) {
+        while let Some(confirm) = self.link(id).channel(number).and_then(|channel| channel.confirms.pop()) {
+            self.write(id, |out, _| frame::write_method(out, number, &confirm));
+        }
+    }
+
+    /// Sends what a channel is still owed, and puts `next` in its place.
+    fn retire_channel(&mut self, id: LinkId, number: u16, next: Option<Channel>) {
+        self.send_channel_confirms(id, number);
+        let assembly = self.link(id).channel(number).and_then(|channel| channel.assembly.take());
+        self.assembling -= assembly.map_or(0, |assembly| assembly.size());
+        self.link(id).set_channel(number, next);
+    }
+
+    fn retire_channels(&mut self, id: LinkId) {
+        for number in 1..self.link(id).channels.len() {
+            self.retire_channel(id, number as u16, None);
+        }
+    }
+
+    /// Follows what a method means for the link, and says whether the client should get it.
+    fn note(&mut self, Address { peer: id, channel }: Address, method: &Method) -> bool {
+        match method {
+            Method::ChannelClose(_) => self.retire_channel(id, channel, Some(Channel::default())),
+            Method::ChannelCloseOk(_) => self.retire_channel(id, channel, None),
+            Method::ConnectionClose(_) | Method::ConnectionCloseOk(_) => {
+                self.retire_channels(id);
+                self.link(id).phase = Phase::Closing;
+            }
+            Method::ConnectionBlocked(_) | Method::ConnectionUnblocked(_) => {
+                self.confirming.push(id);
+                let link = self.link(id);
+                link.is_blocked = matches!(method, Method::ConnectionBlocked(_));
+                return link.capabilities.blocked;
+            }
+            Method::BasicCancel(_) => return self.link(id).capabilities.cancel_notify,
+            _ => {}
+        }
+        true
+    }
+}
+
+impl Effects for Wire {
+    fn send(&mut self, to: Address, method: &Method, content: Option<Content>) {
+        if content.is_some() || self.note(to, method) {
+            self.write(to.peer, |out, frame_max| {
+                frame::write_method(out, to.channel, method);
+                if let Some(content) = content {
+                    frame::write_content(out, to.channel, content, frame_max);
+                }
+            });
+        }
+    }
+
+    fn confirm(&mut self, to: Address, confirm: Confirm) {
+        let link = &mut self.links[to.peer as usize];
+        let Some(channel) = link.channel(to.channel) else { return };
+        let is_first = channel.confirms.is_empty();
+        channel.confirms.push(confirm);
+        if is_first {
+            link.confirming.push(to.channel);
+            self.confirming.push(to.peer);
+        }
+    }
+
+    fn dropped(&mut self, dropped: Dropped) {
+        let Some(drops) = &mut self.drops else { return };
+        if drops.is_empty() {
+            self.events.push_back(Event::Drops);
+        }
+        self.produced += 256 + dropped.message.content.body.len() as u64;
+        drops.push(dropped.into());
+    }
+}

@@ -1,0 +1,235 @@
+import { Buffer } from 'node:buffer';
+import { EventEmitter } from 'node:events';
+import { bindContext } from '#platform';
+import * as methods from '../protocol/methods';
+import { type Fields, type Method, methodWithId, readFields, writeMethod } from '../protocol/methods';
+import { Reader } from '../protocol/reader';
+import { FRAME_END, FRAME_OVERHEAD } from '../protocol/writer';
+import { CONNECTION_FORCED, describeClose, REPLY_SUCCESS, Shutdown, toError } from './errors';
+import { emitGuarded, isolate } from './listeners';
+import { Outbox } from './outbox';
+import { Session } from './session';
+import type { Endpoint, Transport } from './transport';
+import type * as api from './types';
+
+/** Takes the methods on channel 0 until the connection is open. */
+export interface Opener {
+  onMethod(method: Method, fields: Fields): void;
+  onFailure(error: Error): void;
+}
+
+/** Splits a transport's bytes into frames, and owns channel 0. */
+export class Connection extends EventEmitter implements Endpoint, api.Connection {
+  readonly outbox: Outbox;
+  readonly awaitingDrain = new Set<Session>();
+  serverProperties = {} as api.ServerProperties;
+  frameMax = 0;
+  channelMax = 0;
+  isBlocked = false;
+  shutdown: Shutdown | undefined;
+  opener: Opener | undefined;
+
+  private readonly sessions: (Session | undefined)[] = [undefined];
+  private readonly reader = new Reader();
+  private isClosed = false;
+  private onClosed: ((released: Promise<void>) => void) | undefined;
+  /** The start of a frame that has not all arrived, and how long it must be before it is worth reading. */
+  private parts: Buffer[] = [];
+  private missing = 0;
+
+  // Callbacks run in the async context of `connect`, never in that of whoever woke the transport.
+  readonly receive = bindContext((bytes: Buffer, start: number, end: number): void => {
+    try {
+      this.read(bytes, start, end);
+    } catch (thrown) {
+      this.lost(toError(thrown));
+    }
+  });
+  private readonly drain = bindContext((): void => {
+    for (const session of [...this.awaitingDrain]) {
+      if (session.publisher.isFlushed && this.awaitingDrain.delete(session)) this.guard(() => session.drained());
+    }
+  });
+
+  constructor(
+    private readonly transport: Transport,
+    private readonly maxFrameSize: number,
+  ) {
+    super();
+    this.outbox = new Outbox(transport.gauge, () => transport.wake());
+  }
+
+  /** The outbox, ready for a frame. Throws if the connection is closing. */
+  writer(): Outbox {
+    if (this.shutdown) throw this.shutdown.error();
+    this.outbox.begin();
+    return this.outbox;
+  }
+
+  send(channel: number, method: Method, fields: Fields): void {
+    writeMethod(this.writer(), channel, method, fields);
+    this.outbox.commit();
+  }
+
+  openSession(events: EventEmitter, highWaterMark: number): Session {
+    const free = this.sessions.indexOf(undefined, 1);
+    const number = free < 0 ? this.sessions.length : free;
+    if (number > this.channelMax) throw new Error('No channels left to allocate');
+    const session = new Session(this, number, events, highWaterMark);
+    this.sessions[number] = session;
+    return session;
+  }
+
+  holds(session: Session): boolean {
+    return this.sessions[session.number] === session;
+  }
+
+  release(session: Session): void {
+    this.sessions[session.number] = undefined;
+    this.awaitingDrain.delete(session);
+  }
+
+  /** Runs users' code. What it throws ends the connection. */
+  guard(run: () => void): void {
+    try {
+      run();
+    } catch (thrown) {
+      this.lost(toError(thrown));
+    }
+  }
+
+  flushed(): void {
+    if (this.awaitingDrain.size > 0 && !this.isBlocked) this.drain();
+  }
+
+  lost(cause?: Error): void {
+    if (this.isClosed) {
+      if (cause) isolate(() => emitGuarded(this, 'error', cause));
+      return;
+    }
+    const error =
+      cause ?? new Error(this.opener ? 'Socket closed abruptly during opening handshake' : 'Unexpected close');
+    this.finish(error, !this.opener);
+  }
+
+  updateSecret(newSecret: Buffer, reason: string): Promise<void> {
+    return new Promise((resolve, reject) => {
+      this.send(0, methods.ConnectionUpdateSecret, { newSecret, reason });
+      const onClose = () => reject(this.shutdown?.error());
+      this.once('close', onClose).once('update-secret-ok', () => {
+        this.off('close', onClose);
+        resolve();
+      });
+    });
+  }
+
+  close(): Promise<void> {
+    return new Promise((resolve) => {
+      this.send(0, methods.ConnectionClose, { replyCode: REPLY_SUCCESS, replyText: 'Cheers, thanks' });
+      this.shutdown = new Shutdown('Connection closing', 'close called');
+      this.onClosed = resolve;
+      // RabbitMQ does not read from a blocked connection, so no answer would come.
+      if (this.isBlocked) this.finish(undefined, false);
+    });
+  }
+
+  private read(bytes: Buffer, start: number, end: number): void {
+    if (this.missing > 0) {
+      this.parts.push(bytes.subarray(start, end));
+      this.missing -= end - start;
+      if (this.missing > 0) return;
+      const joined = Buffer.concat(this.parts.splice(0));
+      this.read(joined, 0, joined.length);
+      return;
+    }
+    const reader = this.reader.open(bytes, start);
+    const { view } = reader;
+    let at = start;
+    while (at < end && !this.isClosed) {
+      const size = end - at < 7 ? 0 : view.getUint32(at + 3);
+      if (size > this.maxFrameSize) throw this.oversized(bytes, at, size);
+      const next = at + size + FRAME_OVERHEAD;
+      if (next > end) {
+        this.parts.push(bytes.subarray(at, end));
+        this.missing = next - end;
+        return;
+      }
+      if (bytes[next - 1] !== FRAME_END) throw new Error('Invalid frame');
+      reader.at = at + 7;
+      this.onFrame(bytes[at], view.getUint16(at + 1), size);
+      at = next;
+    }
+  }
+
+  private oversized(bytes: Buffer, at: number, size: number): Error {
+    if (this.opener) {
+      const lead = JSON.stringify(bytes.toString('latin1', at, at + 8));
+      return new Error(`The server does not speak AMQP 0-9-1: its answer starts with ${lead}`);
+    }
+    return new Error(`Frame size exceeds frame max: ${size} bytes, and maxFrameSize is ${this.maxFrameSize}`);
+  }
+
+  private onFrame(type: number, channel: number, size: number): void {
+    const { reader } = this;
+    const session = this.sessions[channel];
+    if (session) {
+      if (type === methods.METHOD_FRAME) session.onMethod(reader.uint32(), reader);
+      else if (type === methods.HEADER_FRAME) session.onHeader(reader);
+      else if (type === methods.BODY_FRAME) session.onBody(reader, size);
+      else throw new Error(`Unknown frame type ${type}`);
+    } else if (channel !== 0) {
+      throw new Error(`Frame on unknown channel ${channel}`);
+    } else if (type === methods.METHOD_FRAME) {
+      const method = methodWithId(reader.uint32());
+      const fields = readFields(reader, method);
+      if (this.opener) this.opener.onMethod(method, fields);
+      else this.onMethod(method, fields);
+    } else if (type !== methods.HEARTBEAT_FRAME) {
+      throw new Error('Unexpected frame on channel 0');
+    }
+  }
+
+  private onMethod(method: Method, fields: Fields): void {
+    switch (method) {
+      case methods.ConnectionClose: {
+        this.outbox.begin();
+        writeMethod(this.outbox, 0, methods.ConnectionCloseOk, {});
+        this.outbox.commit();
+        const code = fields.replyCode;
+        const error = Object.assign(new Error(`Connection closed: ${describeClose(fields)}`), { code });
+        if (this.shutdown) this.finish(undefined, false);
+        else this.finish(error, code !== REPLY_SUCCESS && code !== CONNECTION_FORCED);
+        break;
+      }
+      case methods.ConnectionCloseOk:
+        this.finish(undefined, false);
+        break;
+      case methods.ConnectionBlocked:
+        this.isBlocked = true;
+        emitGuarded(this, 'blocked', fields.reason);
+        break;
+      case methods.ConnectionUnblocked:
+        this.isBlocked = false;
+        emitGuarded(this, 'unblocked');
+        this.flushed();
+        break;
+      case methods.ConnectionUpdateSecretOk:
+        emitGuarded(this, 'update-secret-ok');
+        break;
+      default:
+        throw new Error(`Unexpected frame on channel 0: <${method.name} channel:0>`);
+    }
+  }
+
+  /** Every step runs, whatever a listener throws. */
+  private finish(error: Error | undefined, isFatal: boolean): void {
+    this.isClosed = true;
+    this.shutdown = new Shutdown(`Connection closed (${error ?? 'by client'})`, error?.message ?? 'close called');
+    const released = this.transport.end();
+    if (isFatal) isolate(() => emitGuarded(this, 'error', error));
+    for (const session of this.sessions) this.guard(() => session?.closed('the connection closed'));
+    this.onClosed?.(released);
+    if (this.opener) this.opener.onFailure(error as Error);
+    else isolate(() => emitGuarded(this, 'close', error));
+  }
+}

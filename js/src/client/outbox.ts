@@ -1,0 +1,102 @@
+import { Buffer } from 'node:buffer';
+import { Writer } from '../protocol/writer';
+
+const FIRST_CHUNK = 2048;
+const FULL_CHUNK = 256 << 10;
+const MAX_SPARES = 64;
+
+/** How much memory messages take on their way to a broker and, if it is in this process, inside it. */
+export interface Gauge {
+  unsent: number;
+  held: number;
+  /** Past this, publishes return false. */
+  limit: number;
+  /** Past this, they throw. */
+  ceiling: number;
+}
+
+/** Takes bytes that are valid only during the call. */
+export interface Sink {
+  write(bytes: Buffer, length: number): void;
+}
+
+interface Chunk {
+  bytes: Buffer;
+  length: number;
+  next?: Chunk;
+}
+
+// Fresh memory costs page faults. The reference is weak, so that a burst does not hold its buffers for ever.
+let spares = new WeakRef<Buffer[]>([]);
+
+function spareChunks(): Buffer[] {
+  let chunks = spares.deref();
+  if (!chunks) {
+    chunks = [];
+    spares = new WeakRef(chunks);
+  }
+  return chunks;
+}
+
+/** The frames that a connection has written and its transport has not taken yet. */
+export class Outbox extends Writer {
+  /** Counts every byte committed so far. */
+  written = 0;
+  /** Counts every byte taken so far. */
+  taken = 0;
+  private first?: Chunk;
+  private last?: Chunk;
+
+  constructor(
+    readonly gauge: Gauge,
+    private readonly onFirstBytes: () => void,
+  ) {
+    super(FIRST_CHUNK);
+  }
+
+  get isEmpty(): boolean {
+    return this.taken === this.written;
+  }
+
+  commit(): void {
+    const wasEmpty = this.isEmpty;
+    this.written += this.position;
+    this.gauge.unsent += this.position;
+    this.committed = this.at;
+    if (wasEmpty) this.onFirstBytes();
+  }
+
+  /** Gives the oldest chunk, which ends with a whole frame, to `sink`. */
+  take(sink: Sink): void {
+    const chunk = this.first;
+    const length = chunk ? chunk.length : this.committed;
+    this.taken += length;
+    this.gauge.unsent -= length;
+    if (!chunk) {
+      this.committed = this.at = 0;
+      sink.write(this.bytes, length);
+      return;
+    }
+    this.first = chunk.next;
+    if (!chunk.next) this.last = undefined;
+    sink.write(chunk.bytes, length);
+    if (chunk.bytes.length === FULL_CHUNK && spareChunks().length < MAX_SPARES) spareChunks().push(chunk.bytes);
+  }
+
+  /** Drops what will never be sent. */
+  clear(): void {
+    while (!this.isEmpty) this.take({ write: () => {} });
+  }
+
+  protected override replaceBuffer(size: number): Buffer {
+    if (this.committed > 0) {
+      const chunk = { bytes: this.bytes, length: this.committed, next: undefined };
+      if (this.last) this.last.next = chunk;
+      else this.first = chunk;
+      this.last = chunk;
+    }
+    const wanted = Math.max(size, Math.min(this.bytes.length * 8, FULL_CHUNK));
+    if (wanted < FULL_CHUNK / 4 || wanted > FULL_CHUNK) return Buffer.allocUnsafeSlow(wanted);
+    return spareChunks().pop() ?? Buffer.allocUnsafeSlow(FULL_CHUNK);
+  }
+}

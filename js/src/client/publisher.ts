@@ -1,0 +1,96 @@
+import type { Buffer } from 'node:buffer';
+import { writeBodyFrame, writeHeader, writePublish } from '../protocol/messages';
+import { FRAME_OVERHEAD } from '../protocol/writer';
+import type { Outbox } from './outbox';
+import type { Options } from './types';
+
+/** amqplib counts a message below this size as one write, and a larger one as a write for each frame. */
+const ONE_WRITE = 2048;
+
+/** Writes one channel's publishes, and counts them for back-pressure. */
+export class Publisher {
+  private exchange = '';
+  private routingKey = '';
+  private mandatory = false;
+  /** The method frame of the last publish, once the same route has been used twice. */
+  private methodFrame?: Buffer;
+  private writes = 0;
+  /** Where the last publish ends in the outbox. */
+  private end = 0;
+  private readonly maxWrites: number;
+
+  constructor(
+    private readonly outbox: Outbox,
+    private readonly channel: number,
+    private readonly frameMax: number,
+    highWaterMark: number,
+  ) {
+    // amqplib's stream buffers that many on each of its two sides.
+    this.maxWrites = highWaterMark * 2 - 1;
+  }
+
+  /** Whether the transport has taken every publish. */
+  get isFlushed(): boolean {
+    return this.outbox.taken >= this.end;
+  }
+
+  /** Returns whether there is room for more. */
+  publish(exchange: string, routingKey: string, content: Uint8Array, options?: Options.Publish): boolean {
+    if (!isBytes(content)) throw new TypeError('content is not a buffer');
+    const { outbox, channel } = this;
+    const { gauge } = outbox;
+    const size = content.length;
+    const memory = gauge.held + gauge.unsent + size;
+    if (memory > gauge.ceiling) throw overLimit(memory);
+    if (this.isFlushed) this.writes = 0;
+
+    outbox.begin();
+    this.writeRoute(exchange, routingKey, !!options?.mandatory);
+    writeHeader(outbox, channel, size, options);
+    const partSize = this.frameMax - FRAME_OVERHEAD;
+    if (size > partSize) this.writeParts(content, partSize);
+    else if (size > 0) writeBodyFrame(outbox, channel, content);
+    this.writes += outbox.position < ONE_WRITE ? 1 : 2;
+    outbox.commit();
+    this.end = outbox.written;
+    return this.writes < this.maxWrites && memory <= gauge.limit;
+  }
+
+  private writeRoute(exchange: string, routingKey: string, mandatory: boolean): void {
+    const { outbox } = this;
+    if (routingKey !== this.routingKey || exchange !== this.exchange || mandatory !== this.mandatory) {
+      writePublish(outbox, this.channel, exchange, routingKey, mandatory);
+      this.exchange = exchange;
+      this.routingKey = routingKey;
+      this.mandatory = mandatory;
+      this.methodFrame = undefined;
+      return;
+    }
+    if (!this.methodFrame) {
+      writePublish(outbox, this.channel, exchange, routingKey, mandatory);
+      this.methodFrame = outbox.detach();
+    }
+    outbox.raw(this.methodFrame);
+  }
+
+  /** Nothing can throw by now, so each frame is committed at once and the body needs no buffer of its own size. */
+  private writeParts(content: Uint8Array, partSize: number): void {
+    for (let at = 0; at < content.length; at += partSize) {
+      writeBodyFrame(this.outbox, this.channel, content.subarray(at, at + partSize));
+      this.outbox.commit();
+      this.writes++;
+    }
+  }
+}
+
+/** Test runners load code into their own realm, where `instanceof` fails for Node's buffers. */
+function isBytes(value: unknown): value is Uint8Array {
+  return value instanceof Uint8Array || (value as Uint8Array | undefined)?.[Symbol.toStringTag] === 'Uint8Array';
+}
+
+function overLimit(bytes: number): Error {
+  const text =
+    `Publish refused: waiting messages would take ${Math.ceil(bytes / 2 ** 20)} MiB, which is past the memory limit. ` +
+    "When publish() returns false, wait for the channel's 'drain' event.";
+  return Object.assign(new Error(text), { code: 'LEVERET_MEMORY_LIMIT' });
+}

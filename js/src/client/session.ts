@@ -1,0 +1,267 @@
+import { Buffer } from 'node:buffer';
+import type { EventEmitter } from 'node:events';
+import { readDeliver, readProperties, writeSettle } from '../protocol/messages';
+import * as methods from '../protocol/methods';
+import { type Fields, type Method, methodWithId, readFields, writeMethod } from '../protocol/methods';
+import type { Reader } from '../protocol/reader';
+import { Confirms } from './confirms';
+import type { Connection } from './connection';
+import { channelError, INTERNAL_ERROR, REPLY_SUCCESS, Shutdown, toError } from './errors';
+import { divert, emitGuarded } from './listeners';
+import { Publisher } from './publisher';
+import type { ConsumeMessage, Message, MessageProperties, Options } from './types';
+
+type Consumer = (message: ConsumeMessage | null) => void;
+
+/** A method that awaits its reply. */
+interface Call {
+  method: Method;
+  reply: Method;
+  /** Its bytes, while it waits behind another call. */
+  frame: Buffer | undefined;
+  /** Runs at the reply, before any frame that follows it. */
+  onReply: ((fields: Fields) => void) | undefined;
+  resolve(result: never): void;
+  reject(error: Error): void;
+  next: Call | undefined;
+}
+
+const EMPTY = Buffer.alloc(0);
+
+/** The protocol state of one channel. It emits events on the object that users hold. */
+export class Session {
+  readonly consumers = new Map<string, Consumer>();
+  readonly confirms: Confirms;
+  readonly publisher: Publisher;
+  private shutdown: Shutdown | undefined;
+  private onClosed: (() => void) | undefined;
+  private firstCall: Call | undefined;
+  private lastCall: Call | undefined;
+
+  // The message whose frames are arriving.
+  private arriving: Method | undefined;
+  private fields: Fields | undefined;
+  private properties: MessageProperties | undefined;
+  private bodySize = 0;
+  private body = EMPTY;
+  private bodyFilled = 0;
+
+  constructor(
+    readonly connection: Connection,
+    readonly number: number,
+    private readonly events: EventEmitter,
+    highWaterMark: number,
+  ) {
+    this.publisher = new Publisher(connection.outbox, number, connection.frameMax, highWaterMark);
+    this.confirms = new Confirms((thrown, event) => connection.guard(() => divert(events, thrown, event)));
+  }
+
+  /** Calls run one at a time, but each is encoded now, so that a bad argument fails only its own call. */
+  call<Result>(method: Method, fields: Fields, reply: Method, onReply?: Call['onReply']): Promise<Result> {
+    return new Promise((resolve, reject) => {
+      const outbox = this.writer();
+      writeMethod(outbox, this.number, method, fields);
+      const frame = this.lastCall && outbox.detach();
+      const call: Call = { method, reply, frame, onReply, resolve, reject, next: undefined };
+      if (this.lastCall) {
+        this.lastCall.next = call;
+      } else {
+        this.firstCall = call;
+        outbox.commit();
+      }
+      this.lastCall = call;
+    });
+  }
+
+  publish(exchange: string, routingKey: string, content: Uint8Array, options?: Options.Publish): boolean {
+    this.writer();
+    if (this.publisher.publish(exchange, routingKey, content, options) && !this.connection.isBlocked) return true;
+    this.connection.awaitingDrain.add(this);
+    return false;
+  }
+
+  settle(method: Method, tag: number, bits: number): void {
+    const outbox = this.writer();
+    writeSettle(outbox, this.number, method.id, tag, bits);
+    outbox.commit();
+  }
+
+  drained(): void {
+    emitGuarded(this.events, 'drain');
+  }
+
+  close(): Promise<void> {
+    return new Promise((resolve) => this.startClosing(REPLY_SUCCESS, 'Goodbye', resolve));
+  }
+
+  /** The channel is over, by its own close or its connection's. */
+  closed(cause: string): void {
+    this.shutdown = new Shutdown('Channel closed', cause);
+    this.connection.release(this);
+    for (let call = this.firstCall; call; call = call.next) {
+      call.reject(new Error('Channel ended, no reply will be forthcoming'));
+    }
+    this.firstCall = this.lastCall = undefined;
+    this.consumers.clear();
+    try {
+      this.onClosed?.();
+    } finally {
+      this.confirms.abandon();
+      emitGuarded(this.events, 'close');
+    }
+  }
+
+  onMethod(id: number, reader: Reader): void {
+    if (this.arriving) throw new Error(`Expected the content of ${this.arriving.name}; got a method`);
+    if (id === methods.BasicDeliver.id) {
+      this.arriving = methods.BasicDeliver;
+      this.fields = readDeliver(reader);
+      return;
+    }
+    const method = methodWithId(id);
+    const fields = readFields(reader, method);
+    if (method === methods.BasicReturn || method === methods.BasicGetOk) {
+      this.arriving = method;
+      this.fields = fields;
+    } else if (method === methods.BasicAck || method === methods.BasicNack) {
+      const accepted = method === methods.BasicAck;
+      this.confirms.settle(fields.deliveryTag, fields.multiple, accepted);
+      emitGuarded(this.events, accepted ? 'ack' : 'nack', fields);
+    } else if (method === methods.ChannelClose) {
+      this.onServerClose(fields);
+    } else if (method === methods.ChannelCloseOk) {
+      this.closed('ChannelCloseOk frame received');
+    } else if (!this.isClosing) {
+      if (method === methods.BasicCancel) this.onCancel(fields);
+      else this.onReply(method, method === methods.BasicGetEmpty ? false : fields);
+    }
+  }
+
+  onHeader(reader: Reader): void {
+    if (!this.arriving || this.properties) throw new Error('Unexpected content header');
+    reader.skip(4);
+    this.bodySize = reader.uint64();
+    this.properties = readProperties(reader);
+    if (this.bodySize === 0) this.onMessage(reader.slice(0));
+  }
+
+  onBody(reader: Reader, length: number): void {
+    if (!this.properties || this.bodyFilled + length > this.bodySize) throw new Error('Unexpected content body');
+    const part = reader.slice(length);
+    if (length === this.bodySize) {
+      this.onMessage(part);
+      return;
+    }
+    if (this.bodyFilled === 0) this.body = Buffer.allocUnsafeSlow(this.bodySize);
+    const { body } = this;
+    body.set(part, this.bodyFilled);
+    this.bodyFilled += length;
+    if (this.bodyFilled < this.bodySize) return;
+    this.body = EMPTY;
+    this.bodyFilled = 0;
+    this.onMessage(body);
+  }
+
+  private get isClosing(): boolean {
+    return this.shutdown !== undefined || this.connection.shutdown !== undefined;
+  }
+
+  private writer(): Connection['outbox'] {
+    if (this.shutdown) throw this.shutdown.error();
+    return this.connection.writer();
+  }
+
+  private onMessage(content: Buffer): void {
+    const message = { fields: this.fields, properties: this.properties, content } as Message;
+    const method = this.arriving as Method;
+    this.arriving = this.properties = undefined;
+    if (method === methods.BasicGetOk) {
+      if (!this.isClosing) this.onReply(method, message);
+    } else if (method === methods.BasicReturn) {
+      this.notify('return', message, undefined);
+    } else if (!this.isClosing) {
+      this.notify('delivery', message, this.consumers.get(message.fields.consumerTag as string) ?? unknownConsumer);
+    }
+  }
+
+  private notify(event: string, message: Message, consumer: Consumer | undefined): void {
+    try {
+      consumer?.(message as ConsumeMessage);
+      if (this.events.listenerCount(event) > 0) this.events.emit(event, message);
+    } catch (thrown) {
+      this.onHandlerThrow(thrown, event);
+    }
+  }
+
+  /** Unless the program handles it, closing the channel is what gives the message to another consumer. */
+  private onHandlerThrow(thrown: unknown, event: string): void {
+    if (this.isClosing || this.events.listenerCount('handler-error') > 0) {
+      divert(this.events, thrown, event);
+      return;
+    }
+    this.startClosing(INTERNAL_ERROR, 'Error while processing message', () => {
+      const error = toError(thrown);
+      Reflect.set(error, 'code', INTERNAL_ERROR);
+      emitGuarded(this.events, 'error', error);
+    });
+  }
+
+  private onCancel(fields: Fields): void {
+    const consumer = this.consumers.get(fields.consumerTag);
+    this.consumers.delete(fields.consumerTag);
+    try {
+      consumer?.(null);
+    } catch (thrown) {
+      divert(this.events, thrown, 'cancel');
+    }
+    emitGuarded(this.events, 'cancel', fields);
+  }
+
+  private onReply(method: Method, result: Fields | false): void {
+    const call = this.firstCall;
+    if (call?.reply !== (result === false ? methods.BasicGetOk : method)) {
+      throw new Error(`Expected ${call?.reply.name ?? 'no reply'}; got <${method.name} channel:${this.number}>`);
+    }
+    this.firstCall = call.next;
+    if (call.next) {
+      const outbox = this.writer();
+      outbox.raw(call.next.frame as Buffer);
+      outbox.commit();
+    } else {
+      this.lastCall = undefined;
+    }
+    call.onReply?.(result as Fields);
+    call.resolve(result as never);
+  }
+
+  private onServerClose(close: Fields): void {
+    if (this.connection.shutdown) return;
+    this.connection.send(this.number, methods.ChannelCloseOk, {});
+    // Our own close has crossed it, and the answer to that is still to come.
+    if (this.shutdown) return;
+    const error = channelError('Channel closed by server:', close);
+    const call = this.firstCall;
+    if (call) {
+      this.firstCall = call.next;
+      const isCause = call.method.id === ((close.classId << 16) | close.methodId);
+      call.reject(
+        channelError(isCause ? `Operation failed: ${call.method.name};` : 'Channel closed by server:', close),
+      );
+    }
+    this.shutdown = new Shutdown('Channel closed', error.message);
+    // With no listener this throws, which closes the connection and, with it, this channel.
+    emitGuarded(this.events, 'error', error);
+    if (this.connection.holds(this)) this.closed(error.message);
+  }
+
+  private startClosing(replyCode: number, replyText: string, onClosed: () => void): void {
+    this.writer();
+    this.connection.send(this.number, methods.ChannelClose, { replyCode, replyText });
+    this.shutdown = new Shutdown('Channel closing', `close called: ${replyText}`);
+    this.onClosed = onClosed;
+  }
+}
+
+function unknownConsumer(message: ConsumeMessage | null): never {
+  throw new Error(`Unknown consumer: ${message?.fields.consumerTag}`);
+}

@@ -1,0 +1,23 @@
+import type { Buffer } from 'node:buffer';
+import type { Gauge, Outbox } from './outbox';
+
+/** A connection, as its transport sees it. None of these calls throws. */
+export interface Endpoint {
+  readonly outbox: Outbox;
+  /** Takes bytes from the broker, which it may keep. */
+  receive(bytes: Buffer, start: number, end: number): void;
+  /** The transport has room again after taking from the outbox. */
+  flushed(): void;
+  /** The transport has broken or the broker has hung up. */
+  lost(error?: Error): void;
+}
+
+/** Carries a connection's bytes. */
+export interface Transport {
+  readonly gauge: Gauge;
+  start(endpoint: Endpoint): void;
+  /** The outbox has stopped being empty. Take from it later, never during this call. */
+  wake(): void;
+  /** Sends what is left in the outbox and hangs up. Resolves when everything is released. */
+  end(): Promise<void>;
+}

@@ -1,0 +1,40 @@
+import type { Buffer } from 'node:buffer';
+
+/** Which build of the Rust engine runs a broker. */
+export type EngineName = 'native' | 'wasm';
+
+/** The calls that both bindings offer. `engine/src/lib.rs` documents them. */
+export interface Engine {
+  write(link: number, bytes: Uint8Array, length: number): void;
+  /** Returns the first event. */
+  turn(monotonic: number, wall: number): number;
+  poll(): number;
+  outputLength(link: number): number;
+  /** Moves all of the link's output into `into`. */
+  read(link: number, into: Buffer, offset: number): void;
+  request(request: object, monotonic: number, wall: number): unknown;
+  free(): void;
+}
+
+/** A loaded binding. */
+export interface Binding {
+  readonly name: EngineName;
+  create(options: object): Engine;
+}
+
+// An event has its kind in the low four bits, and its link above them.
+export const IDLE = 0;
+export const BUSY = 1;
+export const OUTPUT = 2;
+export const BACKLOGGED = 3;
+export const ENDED = 4;
+export const STATUS = 5;
+export const DROPS = 6;
+
+export interface Status {
+  deadline: number;
+  awaited: boolean;
+  memoryUsed: number;
+  memoryLimit: number;
+  memoryCeiling: number;
+}

@@ -1,0 +1,258 @@
+import { Buffer } from 'node:buffer';
+import { elapsed, nextTask } from '#platform';
+import { toError } from '../client/errors';
+import type { Gauge, Sink } from '../client/outbox';
+import type { Alarm, Clock } from './clock';
+import { BACKLOGGED, BUSY, DROPS, ENDED, type Engine, OUTPUT, STATUS, type Status } from './engine';
+
+/** Milliseconds of turns after which timers and sockets get theirs. */
+const TIME_SLICE = 2;
+/** Bytes of input after which the other peers wait for the next turn. */
+const TURN_INPUT = 512 << 10;
+/** Message bodies are views of these blocks, and one kept body keeps its block. */
+const BLOCK_SIZE = 64 << 10;
+
+/** Something that exchanges bytes with the engine. None of these calls throws. */
+export interface Peer {
+  /** Gives `sink` the next chunk of input, if there is one, and says whether more is waiting. */
+  pull(sink: Sink): boolean;
+  /** The engine has read everything that was pulled. */
+  caughtUp(): void;
+  /** Takes output, which it may keep. */
+  receive(bytes: Buffer, start: number, end: number): void;
+  /** The engine has ended the link, or has failed. */
+  ended(error?: Error): void;
+}
+
+/** One peer's place in the host. */
+export class Link implements Sink {
+  isQueued = false;
+  /** The engine has input left, so it gets no more for now. */
+  isBacklogged = false;
+  isClosed = false;
+
+  constructor(
+    private readonly host: Host,
+    readonly id: number,
+    readonly peer: Peer,
+  ) {}
+
+  write(bytes: Buffer, length: number): void {
+    this.host.feed(this.id, bytes, length);
+  }
+}
+
+export interface HostEvents {
+  drops(): void;
+  failed(error: Error): void;
+}
+
+const resolved = Promise.resolve();
+
+/** Runs an engine's turns: moves bytes between it and its peers, and keeps its one timer. */
+export class Host {
+  readonly gauge: Gauge = { unsent: 0, held: 0, limit: 0, ceiling: 0 };
+  readonly links = new Map<number, Link>();
+  private engine: Engine | undefined;
+  private readonly alarm: Alarm;
+  /** Links with input for the engine, or with input in it. */
+  private queued: Link[] = [];
+  private isScheduled = false;
+  private wantsTurn = false;
+  private sliceEnds = 0;
+  private turns = 0;
+  private fed = 0;
+  private onQuiet: (() => void)[] = [];
+  private block = Buffer.alloc(0);
+  private blockUsed = 0;
+
+  constructor(
+    engine: Engine,
+    private readonly clock: Clock,
+    private readonly events: HostEvents,
+  ) {
+    this.engine = engine;
+    this.alarm = clock.alarm({ wake: () => this.schedule(), idle: () => this.idle() });
+    this.readStatus();
+  }
+
+  request<Result>(name: string, args: object = {}): Result {
+    if (!this.engine) throw new Error('The broker is closed');
+    return this.engine.request({ [name]: args }, this.clock.monotonic(), this.clock.now()) as Result;
+  }
+
+  /** A request that changes something, so that a turn must follow. */
+  order<Result>(name: string, args: object = {}): Result {
+    this.schedule();
+    return this.request(name, args);
+  }
+
+  open(peer: Peer, options: object = {}): Link {
+    const link = new Link(this, this.request('openLink', options), peer);
+    this.links.set(link.id, link);
+    return link;
+  }
+
+  close(link: Link): void {
+    if (link.isClosed) return;
+    link.isClosed = true;
+    this.links.delete(link.id);
+    this.attempt(() => this.order('closeLink', { link: link.id }));
+  }
+
+  /** The link's peer has input. */
+  wake(link: Link): void {
+    if (link.isQueued) return;
+    link.isQueued = true;
+    this.queued.push(link);
+    this.schedule();
+  }
+
+  feed(id: number, bytes: Buffer, length: number): void {
+    this.engine?.write(id, bytes, length);
+    this.fed += length;
+  }
+
+  /** Resolves once a whole pass of the event loop has brought no work. */
+  async idle(): Promise<void> {
+    let turns: number;
+    do {
+      if (this.isScheduled) await new Promise<void>((resolve) => this.onQuiet.push(resolve));
+      turns = this.turns;
+      await new Promise<void>(nextTask);
+    } while (this.isScheduled || turns !== this.turns);
+  }
+
+  /** Frees the engine and ends the links that are left. */
+  stop(error?: Error): void {
+    const { engine } = this;
+    this.engine = undefined;
+    this.alarm.close();
+    this.queued = [];
+    const links = [...this.links.values()];
+    this.links.clear();
+    for (const link of links) link.isClosed = true;
+    for (const link of links) link.peer.ended(error);
+    engine?.free();
+  }
+
+  schedule(): void {
+    this.wantsTurn = true;
+    if (this.isScheduled) return;
+    this.isScheduled = true;
+    resolved.then(this.run);
+  }
+
+  private readonly run = (): void => {
+    if (elapsed() > this.sliceEnds) {
+      nextTask(this.startSlice);
+      return;
+    }
+    this.wantsTurn = false;
+    this.turns++;
+    try {
+      if (this.engine) this.turn(this.engine);
+    } catch (thrown) {
+      this.fail(thrown);
+    }
+    // Scheduling only now lets the promises that callbacks resolved add to the next batch.
+    this.isScheduled = false;
+    if (this.wantsTurn) this.schedule();
+    else if (this.onQuiet.length > 0) for (const resolve of this.onQuiet.splice(0)) resolve();
+  };
+
+  private readonly startSlice = (): void => {
+    this.sliceEnds = elapsed() + TIME_SLICE;
+    this.run();
+  };
+
+  private turn(engine: Engine): void {
+    const visited = this.pullInput();
+    let event = engine.turn(this.clock.monotonic(), this.clock.now());
+    while (event > BUSY) {
+      this.handle(engine, event & 15, event >>> 4);
+      if (!this.engine) return;
+      event = engine.poll();
+    }
+    if (event === BUSY) this.wantsTurn = true;
+    for (const link of visited) if (!link.isBacklogged && !link.isClosed) link.peer.caughtUp();
+  }
+
+  private pullInput(): Link[] {
+    const visited = this.queued;
+    this.queued = [];
+    this.fed = 0;
+    let count = 0;
+    while (count < visited.length && (this.fed < TURN_INPUT || visited[count].isBacklogged)) {
+      const link = visited[count++];
+      const wasBacklogged = link.isBacklogged;
+      link.isQueued = link.isBacklogged = false;
+      if (!link.isClosed && (wasBacklogged || link.peer.pull(link))) this.wake(link);
+    }
+    if (count < visited.length) {
+      this.queued = visited.splice(count).concat(this.queued);
+      this.wantsTurn = true;
+    }
+    return visited;
+  }
+
+  private handle(engine: Engine, kind: number, id: number): void {
+    const link = this.links.get(id) as Link;
+    if (kind === OUTPUT) {
+      this.deliver(engine, link);
+    } else if (kind === BACKLOGGED) {
+      link.isBacklogged = true;
+      this.wake(link);
+    } else if (kind === ENDED) {
+      this.close(link);
+      link.peer.ended();
+    } else if (kind === STATUS) {
+      this.readStatus();
+    } else if (kind === DROPS) {
+      this.events.drops();
+    }
+  }
+
+  private deliver(engine: Engine, link: Link): void {
+    const length = engine.outputLength(link.id);
+    let { block, blockUsed: start } = this;
+    if (start + length <= block.length) {
+      this.blockUsed += length;
+    } else if (length > BLOCK_SIZE / 4) {
+      block = Buffer.allocUnsafeSlow(length);
+      start = 0;
+    } else {
+      // Blocks start small, because most brokers in tests carry few messages.
+      block = this.block = Buffer.allocUnsafeSlow(Math.min(Math.max(block.length, length) * 4, BLOCK_SIZE));
+      start = 0;
+      this.blockUsed = length;
+    }
+    engine.read(link.id, block, start);
+    link.peer.receive(block, start, start + length);
+  }
+
+  private readStatus(): void {
+    const { deadline, awaited, memoryUsed, memoryLimit, memoryCeiling } = this.request<Status>('status');
+    this.alarm.set(deadline, awaited);
+    this.gauge.held = memoryUsed;
+    this.gauge.limit = memoryLimit;
+    // In-process publishers get an exception well before the engine would close their channel.
+    this.gauge.ceiling = (memoryLimit + memoryCeiling) / 2;
+  }
+
+  private attempt(call: () => void): void {
+    try {
+      call();
+    } catch (thrown) {
+      this.fail(thrown);
+    }
+  }
+
+  /** The engine has panicked or trapped, so its state cannot be trusted. */
+  private fail(thrown: unknown): void {
+    const cause = toError(thrown);
+    const error = new Error(`The broker has stopped: ${cause.message}`, { cause });
+    this.stop(error);
+    this.events.failed(error);
+  }
+}

@@ -1,0 +1,79 @@
+import type { Buffer } from 'node:buffer';
+import type { Binding, Engine } from './engine';
+
+/** The class that wasm-bindgen generates from `bindings-wasm`. */
+interface RawEngine extends Pick<Engine, 'turn' | 'poll' | 'outputLength' | 'request'> {
+  memory(): WebAssembly.Memory;
+  input(link: number, length: number): number;
+  output(link: number): number;
+  consumeOutput(link: number): void;
+}
+
+/** wasm-bindgen's glue, wrapped by the build so that each call gives a fresh copy. */
+export type Glue = () => {
+  initSync(options: { module: WebAssembly.Module }): void;
+  Engine: new (options: object) => RawEngine;
+};
+
+/** Each broker has its own instance, so a trap stops only that broker, and closing it gives its memory back. */
+export function wasmBinding(module: WebAssembly.Module, glue: Glue): Binding {
+  return {
+    name: 'wasm',
+    create(options) {
+      const instance = glue();
+      instance.initSync({ module });
+      return new WasmEngine(new instance.Engine(options));
+    },
+  };
+}
+
+class WasmEngine implements Engine {
+  private readonly memory: WebAssembly.Memory;
+  private buffer: ArrayBuffer;
+  private bytes: Uint8Array;
+
+  constructor(private readonly raw: RawEngine) {
+    this.memory = raw.memory();
+    this.buffer = this.memory.buffer;
+    this.bytes = new Uint8Array(this.buffer);
+  }
+
+  write(link: number, bytes: Uint8Array, length: number): void {
+    const address = this.raw.input(link, length);
+    if (address === 0) throw new Error('no such link');
+    this.refresh();
+    this.bytes.set(new Uint8Array(bytes.buffer, bytes.byteOffset, length), address);
+  }
+
+  turn(monotonic: number, wall: number): number {
+    return this.raw.turn(monotonic, wall);
+  }
+
+  poll(): number {
+    return this.raw.poll();
+  }
+
+  outputLength(link: number): number {
+    return this.raw.outputLength(link);
+  }
+
+  read(link: number, into: Buffer, offset: number): void {
+    this.refresh();
+    into.set(new Uint8Array(this.buffer, this.raw.output(link), this.raw.outputLength(link)), offset);
+    this.raw.consumeOutput(link);
+  }
+
+  request(request: object, monotonic: number, wall: number): unknown {
+    return this.raw.request(request, monotonic, wall);
+  }
+
+  /** The whole instance goes with the last reference to it. */
+  free(): void {}
+
+  /** Growing the memory detaches its buffer. */
+  private refresh(): void {
+    if (this.bytes.length > 0) return;
+    this.buffer = this.memory.buffer;
+    this.bytes = new Uint8Array(this.buffer);
+  }
+}

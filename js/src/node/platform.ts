@@ -1,0 +1,43 @@
+// What the shared code needs from Node. The imports are bound at load, so that fake timers do not stop a broker.
+import { AsyncResource } from 'node:async_hooks';
+import { Buffer } from 'node:buffer';
+import { totalmem } from 'node:os';
+import { performance } from 'node:perf_hooks';
+import * as timers from 'node:timers';
+
+export { loadBinding } from './bindings';
+
+const { setImmediate, setTimeout, clearTimeout } = timers;
+
+/** Milliseconds that never step back. */
+export const elapsed: () => number = performance.now.bind(performance);
+
+/** Milliseconds since 1970. */
+export const wallTime: () => number = Date.now;
+
+/** Runs after timers and sockets have had their turn. */
+export function nextTask(run: () => void): void {
+  setImmediate(run);
+}
+
+/** Returns a function that stops the timer. */
+export function startTimer(run: () => void, delay: number, keepAlive: boolean): () => void {
+  const timer = setTimeout(run, delay);
+  if (!keepAlive) timer.unref();
+  return () => clearTimeout(timer);
+}
+
+/** Makes `run` keep the async context that is current now. */
+export function bindContext<A = void, B = void, C = void>(run: (a: A, b: B, c: C) => void): (a: A, b: B, c: C) => void {
+  const resource = new AsyncResource('Leveret');
+  return (a, b, c) => resource.runInAsyncScope(run, undefined, a, b, c);
+}
+
+export function bufferOver(memory: ArrayBufferLike, offset: number, length: number): Buffer {
+  return Buffer.from(memory, offset, length);
+}
+
+/** The bytes of memory that this process may use, within a container's limit if it has one. */
+export function availableMemory(): number {
+  return Math.min(totalmem(), process.constrainedMemory?.() || Infinity);
+}

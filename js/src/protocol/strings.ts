@@ -1,0 +1,46 @@
+import type { Buffer } from 'node:buffer';
+
+const SLOTS = 512;
+const SLOT_SIZE = 64;
+
+// Consumer tags, routing keys and header names repeat, and comparing their bytes is cheaper than decoding them.
+const texts: string[] = new Array(SLOTS).fill('');
+const lengths = new Uint8Array(SLOTS);
+const known = new DataView(new ArrayBuffer(SLOTS * SLOT_SIZE));
+
+/** Decodes UTF-8 that is likely to have been seen before. */
+export function repeatedText(bytes: Buffer, view: DataView, start: number, length: number): string {
+  if (length < 4 || length > SLOT_SIZE) return text(bytes, start, length);
+  const last = length - 4;
+  const tail = view.getInt32(start + last, true);
+  const slot = Math.imul(Math.imul(view.getInt32(start, true), 31) + tail + length, 0x9e3779b1) >>> 23;
+  const base = slot * SLOT_SIZE;
+  if (lengths[slot] === length && known.getInt32(base + last, true) === tail) {
+    let at = 0;
+    while (at < last && known.getInt32(base + at, true) === view.getInt32(start + at, true)) at += 4;
+    if (at >= last) return texts[slot];
+  }
+  for (let at = 0; at < last; at += 4) known.setInt32(base + at, view.getInt32(start + at, true), true);
+  known.setInt32(base + last, tail, true);
+  lengths[slot] = length;
+  texts[slot] = text(bytes, start, length);
+  return texts[slot];
+}
+
+const SHORT = 32;
+const codesByLength: number[][] = Array.from({ length: SHORT + 1 }, (_, length) => new Array(length).fill(0));
+
+/** Decodes UTF-8. Short ASCII stays in JavaScript, where it costs less than the call into the runtime. */
+export function text(bytes: Buffer, start: number, length: number): string {
+  if (length === 0) return '';
+  if (length <= SHORT) {
+    const codes = codesByLength[length];
+    let all = 0;
+    for (let i = 0; i < length; i++) {
+      codes[i] = bytes[start + i];
+      all |= codes[i];
+    }
+    if (all < 128) return String.fromCharCode.apply(null, codes);
+  }
+  return bytes.toString('utf8', start, start + length);
+}

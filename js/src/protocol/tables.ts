@@ -1,0 +1,227 @@
+// Field tables, with amqplib's mapping between JavaScript values and wire types.
+import { Buffer } from 'node:buffer';
+import type { Reader } from './reader';
+import type { Writer } from './writer';
+
+export type Table = Record<string, unknown>;
+
+const MAX_TABLE_SIZE = 65536;
+
+type PutNumber = (bytes: Buffer, value: number, at: number) => number;
+const tagOf = (letter: string): number => letter.charCodeAt(0);
+const numberType = (letter: string, put: PutNumber, ...names: string[]) =>
+  names.map((name) => [name, { tag: tagOf(letter), put }] as const);
+
+/** The types that `{ '!': type, value }` can name. Buffer's methods check the range. */
+const NUMBER_TYPES = new Map([
+  ...numberType('b', (bytes, n, at) => bytes.writeInt8(n, at), 'byte', 'int8'),
+  ...numberType('B', (bytes, n, at) => bytes.writeUInt8(n, at), 'unsignedbyte', 'uint8'),
+  ...numberType('s', (bytes, n, at) => bytes.writeInt16BE(n, at), 'short', 'int16'),
+  ...numberType('u', (bytes, n, at) => bytes.writeUInt16BE(n, at), 'unsignedshort', 'uint16'),
+  ...numberType('I', (bytes, n, at) => bytes.writeInt32BE(n, at), 'int', 'int32'),
+  ...numberType('i', (bytes, n, at) => bytes.writeUInt32BE(n, at), 'unsignedint', 'uint32'),
+  ...numberType('f', (bytes, n, at) => bytes.writeFloatBE(n, at), 'float'),
+  ...numberType('d', (bytes, n, at) => bytes.writeDoubleBE(n, at), 'double', 'float64'),
+  // The largest int64 rounds up to 2 ** 63 as a number.
+  ...numberType(
+    'l',
+    (bytes, n, at) => bytes.writeBigInt64BE(n === 2 ** 63 ? 2n ** 63n - 1n : BigInt(n), at),
+    'long',
+    'int64',
+  ),
+]);
+
+/** Writes a table behind its length. Inherited keys count, and `undefined` values are skipped. */
+export function writeTable(writer: Writer, table: object): void {
+  writeEntries(writer, table as Table, writer.position + MAX_TABLE_SIZE);
+}
+
+function writeEntries(writer: Writer, table: Table, limit: number): void {
+  const start = startContainer(writer, limit);
+  for (const key in table) {
+    const value = table[key];
+    if (value === undefined) continue;
+    if (!writer.tryShortString(key)) throw new RangeError(`The key '${key.slice(0, 32)}…' is longer than 255 bytes`);
+    writeValue(writer, value, limit);
+  }
+  writer.patchLength(start);
+}
+
+function startContainer(writer: Writer, limit: number): number {
+  checkSize(writer.position + 4, limit);
+  writer.reserve(4);
+  writer.at += 4;
+  return writer.position;
+}
+
+function checkSize(position: number, limit: number): void {
+  if (position > limit) {
+    throw new RangeError(
+      `Encoded field table (headers or arguments) exceeds the ${MAX_TABLE_SIZE} byte encoding buffer`,
+    );
+  }
+}
+
+function writeValue(writer: Writer, value: unknown, limit: number): void {
+  if (typeof value === 'object' && value !== null && Object.hasOwn(value, '!')) {
+    writeAs(writer, (value as Table)['!'], (value as Table).value, limit);
+  } else {
+    writeAs(writer, typeof value, value, limit);
+  }
+  checkSize(writer.position, limit);
+}
+
+function writeAs(writer: Writer, type: unknown, value: unknown, limit: number): void {
+  writer.reserve(9);
+  const { bytes } = writer;
+  switch (type) {
+    case 'string':
+      bytes[writer.at++] = tagOf('S');
+      return writer.longString(value as string);
+    case 'number':
+      return writeNumber(writer, value as number);
+    case 'boolean':
+      bytes[writer.at++] = tagOf('t');
+      bytes[writer.at++] = value ? 1 : 0;
+      return;
+    case 'table':
+      if (typeof value !== 'object' || value === null || Array.isArray(value) || Buffer.isBuffer(value)) {
+        throw new TypeError('The value of an explicit table must be a table');
+      }
+      return writeObject(writer, value, limit);
+    case 'object':
+      return writeObject(writer, value as object | null, limit);
+    case 'timestamp':
+      bytes[writer.at++] = tagOf('T');
+      return writer.uint64(value as number);
+    case 'decimal':
+      return writeDecimal(writer, value as { places: number; digits: number });
+    default:
+      writeNumberAs(writer, type as string, value as number);
+  }
+}
+
+function writeNumber(writer: Writer, value: number): void {
+  const { bytes, view, at } = writer;
+  if ((value << 24) >> 24 === value) {
+    bytes[at] = tagOf('b');
+    view.setInt8(at + 1, value);
+    writer.at = at + 2;
+  } else if ((value << 16) >> 16 === value) {
+    writeNumberAs(writer, 'int16', value);
+  } else if ((value | 0) === value) {
+    writeNumberAs(writer, 'int32', value);
+  } else {
+    const isInt64 = Number.isInteger(value) && value >= -(2 ** 63) && value < 2 ** 63;
+    writeNumberAs(writer, isInt64 ? 'int64' : 'double', value);
+  }
+}
+
+function writeNumberAs(writer: Writer, name: string, value: number): void {
+  const type = NUMBER_TYPES.get(name);
+  if (!type) throw new TypeError(`Unknown type to encode: ${name}`);
+  writer.bytes[writer.at] = type.tag;
+  writer.at = type.put(writer.bytes, value, writer.at + 1);
+}
+
+function writeDecimal(writer: Writer, value: { places: number; digits: number }): void {
+  if (!(value?.digits !== undefined && value.places >= 0 && value.places < 256)) {
+    throw new TypeError(`Decimal value must be {'places': 0..255, 'digits': uint32}, got ${JSON.stringify(value)}`);
+  }
+  writer.bytes[writer.at] = tagOf('D');
+  writer.bytes[writer.at + 1] = value.places;
+  writer.at = writer.bytes.writeUInt32BE(value.digits, writer.at + 2);
+}
+
+function writeObject(writer: Writer, value: object | null, limit: number): void {
+  if (value === null) {
+    writer.bytes[writer.at++] = tagOf('V');
+  } else if (Buffer.isBuffer(value)) {
+    writer.bytes[writer.at++] = tagOf('x');
+    writer.longBytes(value);
+  } else if (Array.isArray(value)) {
+    writer.bytes[writer.at++] = tagOf('A');
+    const start = startContainer(writer, limit);
+    for (const item of value) writeValue(writer, item, limit);
+    writer.patchLength(start);
+  } else {
+    writer.bytes[writer.at++] = tagOf('F');
+    writeEntries(writer, value as Table, limit);
+  }
+}
+
+/** A copy of `base` with the defined values of `overrides` in it. */
+export function mergeTables(base: Table | null | undefined, overrides: Table): Table {
+  const merged: Table = Object.create(null);
+  for (const key in checkTable(base, 'arguments')) merged[key] = base?.[key];
+  for (const key in overrides) if (overrides[key] !== undefined) merged[key] = overrides[key];
+  return merged;
+}
+
+export function checkTable(value: unknown, field: string): Table | undefined {
+  if (value && typeof value !== 'object') throw new TypeError(`Field '${field}' is the wrong type; must be an object`);
+  return (value || undefined) as Table | undefined;
+}
+
+export function readTable(reader: Reader): Table {
+  const end = reader.uint32() + reader.at;
+  const table: Table = {};
+  while (reader.at < end) {
+    const key = reader.name();
+    const value = readValue(reader);
+    if (key !== '__proto__') table[key] = value;
+    else Object.defineProperty(table, key, { value, enumerable: true, writable: true, configurable: true });
+  }
+  return table;
+}
+
+function readValue(reader: Reader): unknown {
+  const { view } = reader;
+  const tag = String.fromCharCode(reader.uint8());
+  switch (tag) {
+    case 'S':
+      return reader.longString();
+    case 'b':
+      return view.getInt8(reader.skip(1));
+    case 's':
+      return view.getInt16(reader.skip(2));
+    case 'I':
+      return view.getInt32(reader.skip(4));
+    case 't':
+      return reader.uint8() !== 0;
+    case 'l':
+    case 'L':
+      return view.getInt32(reader.skip(4)) * 2 ** 32 + reader.uint32();
+    case 'd':
+      return view.getFloat64(reader.skip(8));
+    case 'F': {
+      // Wrapped, so that publishing it again does not take its '!' key for a type.
+      const table = readTable(reader);
+      return Object.hasOwn(table, '!') ? { '!': 'table', value: table } : table;
+    }
+    case 'A': {
+      const end = reader.uint32() + reader.at;
+      const items: unknown[] = [];
+      while (reader.at < end) items.push(readValue(reader));
+      return items;
+    }
+    case 'T':
+      return { '!': 'timestamp', value: reader.uint64() };
+    case 'V':
+      return null;
+    case 'x':
+      return reader.longBytes();
+    case 'B':
+      return reader.uint8();
+    case 'u':
+      return reader.uint16();
+    case 'i':
+      return reader.uint32();
+    case 'f':
+      return view.getFloat32(reader.skip(4));
+    case 'D':
+      return { '!': 'decimal', value: { places: reader.uint8(), digits: reader.uint32() } };
+    default:
+      throw new TypeError(`Unexpected type tag "${tag}"`);
+  }
+}

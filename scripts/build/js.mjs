@@ -1,0 +1,34 @@
+// Bundles the TypeScript. Every entry point is a thin view of one CommonJS bundle, so that `import` and `require`
+// share their classes and their brokers.
+import { readFileSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import { publish, root } from './tools.mjs';
+
+/** The entry points that package.json exports, such as 'index' for js/src/index.ts. */
+function entryPoints() {
+  const { exports } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
+  return Object.values(exports).flatMap((entry) => (entry.require ? basename(entry.require.default, '.js') : []));
+}
+
+export async function bundle() {
+  const { build } = await import('esbuild');
+  const options = { absWorkingDir: root, bundle: true, write: false, platform: 'node', target: 'node20' };
+  const entries = entryPoints();
+  const contents = entries.map((entry) => `exports['${entry}'] = () => require('./js/src/${entry}.ts');`).join('\n');
+  const { outputFiles } = await build({ ...options, stdin: { contents, resolveDir: root }, format: 'cjs' });
+  publish('bundle.js', outputFiles[0].contents);
+
+  const entryFiles = entries.map((entry) => `js/src/${entry}.ts`);
+  const { metafile } = await build({ ...options, entryPoints: entryFiles, format: 'esm', outdir: '.', metafile: true });
+  for (const entry of entries) {
+    const names = metafile.outputs[`${entry}.js`].exports.join(', ');
+    const load = `const { ${names} } = require('./bundle.js')['${entry}']();`;
+    publish(`${entry}.js`, `'use strict';\n${load}\nmodule.exports = { ${names} };\n`);
+    publish(
+      `${entry}.mjs`,
+      `import api from './${entry}.js';\nexport const { ${names} } = api;\nexport default api;\n`,
+    );
+    const types = `import * as api from './${entry}.js';\nexport * from './${entry}.js';\nexport default api;\n`;
+    publish(`types/${entry}.d.mts`, types);
+  }
+}

@@ -1,0 +1,27 @@
+// Builds the two engines.
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { output, publish, run, WASM_TARGET, wasmTools } from './tools.mjs';
+
+const LIBRARIES = { darwin: 'libleveret_node.dylib', win32: 'leveret_node.dll' };
+
+const targetFolder = () =>
+  JSON.parse(output('cargo', ['metadata', '--format-version=1', '--no-deps'])).target_directory;
+
+export function buildNative() {
+  run('cargo', ['build', '--locked', '--release', '-p', 'leveret-node']);
+  const library = join(targetFolder(), 'release', LIBRARIES[process.platform] ?? 'libleveret_node.so');
+  publish(`leveret.${process.platform}-${process.arch}.node`, readFileSync(library));
+}
+
+export function buildWasm() {
+  const tools = wasmTools();
+  run('cargo', ['build', '--locked', '--profile', 'wasm', '-p', 'leveret-wasm', '--target', WASM_TARGET]);
+  const folder = join(targetFolder(), WASM_TARGET, 'wasm');
+  const flags = ['--target=no-modules', '--no-typescript', '--omit-default-module-path', '--remove-name-section'];
+  run(join(tools, 'wasm-bindgen'), [...flags, '--out-dir', folder, join(folder, 'leveret_wasm.wasm')]);
+  publish('leveret.wasm', readFileSync(join(folder, 'leveret_wasm_bg.wasm')));
+  // The glue holds one instance in its variables. As a function, it gives each broker its own.
+  const glue = readFileSync(join(folder, 'leveret_wasm.js'), 'utf8');
+  publish('wasm-glue.js', `'use strict';\nmodule.exports = () => {\n${glue}\nreturn wasm_bindgen;\n};\n`);
+}

@@ -1,0 +1,52 @@
+// Runs the programs that the build needs, installing them on first use.
+import { execFileSync } from 'node:child_process';
+import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { dirname, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+export const root = fileURLToPath(new URL('../..', import.meta.url));
+export const WASM_TARGET = 'wasm32-unknown-unknown';
+
+/** Output goes to stderr, because `npm pack` prints the tarball's name on stdout. */
+export function run(command, args, env = {}) {
+  const shell = process.platform === 'win32' && /^np[mx]$/.test(command);
+  execFileSync(command, args, { cwd: root, stdio: ['ignore', 2, 2], env: { ...process.env, ...env }, shell });
+}
+
+export const output = (command, args) => execFileSync(command, args, { cwd: root, encoding: 'utf8' }).trim();
+
+export const npx = (...args) => run('npx', ['--no', '--', ...args]);
+
+/** Replaces a file in one step, so that a running program never sees half of it. */
+export function publish(name, content) {
+  const path = join(root, 'dist', name);
+  if (existsSync(path) && readFileSync(path).equals(Buffer.from(content))) return;
+  mkdirSync(dirname(path), { recursive: true });
+  writeFileSync(`${path}.${process.pid}`, content);
+  renameSync(`${path}.${process.pid}`, path);
+}
+
+export function installPackages() {
+  const { devDependencies } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
+  const isInstalled = ([name, version]) => {
+    const manifest = join(root, 'node_modules', name, 'package.json');
+    return existsSync(manifest) && version.endsWith(JSON.parse(readFileSync(manifest, 'utf8')).version);
+  };
+  if (Object.entries(devDependencies).every(isInstalled)) return;
+  run('npm', ['install', '--include=dev', '--ignore-scripts', '--no-save', '--dry-run=false']);
+}
+
+/** Makes sure that Rust can target wasm, and returns the folder of the wasm-bindgen tools that match the crate. */
+export function wasmTools() {
+  if (!existsSync(output('rustc', ['--print', 'target-libdir', '--target', WASM_TARGET]))) {
+    run('rustup', ['target', 'add', WASM_TARGET]);
+  }
+  const [, version] = /name = "wasm-bindgen"\s+version = "(.+)"/.exec(readFileSync(join(root, 'Cargo.lock'), 'utf8'));
+  const home = join(process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache'), 'leveret', `wasm-bindgen-${version}`);
+  if (!existsSync(join(home, 'bin'))) {
+    console.error(`Installing wasm-bindgen ${version} into ${home}. This takes a few minutes, once.`);
+    run('cargo', ['install', 'wasm-bindgen-cli', '--locked', '--version', version, '--root', home]);
+  }
+  return join(home, 'bin');
+}
