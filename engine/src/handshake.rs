@@ -77,6 +77,9 @@ impl Engine {
         let link = self.wire.link(id);
         link.capabilities =
             Capabilities { blocked: offers("connection.blocked"), cancel_notify: offers("consumer_cancel_notify") };
+        if let Some(name) = start_ok.client_properties.get("connection_name").and_then(Value::as_text) {
+            link.name = name.to_string();
+        }
         link.user = start_ok.response.split(|&byte| byte == 0).nth(1).unwrap_or_default().into();
         link.phase = Phase::AwaitingTuneOk;
         let tune = ConnectionTune { channel_max: link.channel_max, frame_max: link.frame_max, heartbeat: 0 };

@@ -7,6 +7,7 @@ mod handshake;
 mod inbox;
 mod input;
 mod link;
+mod reports;
 mod request;
 mod wire;
 

@@ -36,6 +36,8 @@ pub(crate) struct Capabilities {
 
 #[derive(Default)]
 pub(crate) struct Link {
+    /// What reports call it: the client's `connection_name`, or else the host's name for it.
+    pub name: String,
     pub phase: Phase,
     pub user: BString,
     pub capabilities: Capabilities,

@@ -2,7 +2,7 @@
 
 use crate::inbox::Spares;
 use crate::link::{Channel, Link, Phase};
-use crate::request::DropReport;
+use crate::reports::DropReport;
 use crate::{Event, LinkId};
 use leveret_codec::{Content, Method, frame};
 use leveret_core::{Address, Confirm, Dropped, Effects};

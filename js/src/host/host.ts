@@ -63,6 +63,7 @@ export class Host {
   private turns = 0;
   private fed = 0;
   private onQuiet: (() => void)[] = [];
+  private afterTurn: (() => void)[] = [];
   private block = Buffer.alloc(0);
   private blockUsed = 0;
 
@@ -76,6 +77,10 @@ export class Host {
     this.readStatus();
   }
 
+  get isStopped(): boolean {
+    return !this.engine;
+  }
+
   request<Result>(name: string, args: object = {}): Result {
     if (!this.engine) throw new Error('The broker is closed');
     return this.engine.request({ [name]: args }, this.clock.monotonic(), this.clock.now()) as Result;
@@ -87,7 +92,7 @@ export class Host {
     return this.request(name, args);
   }
 
-  open(peer: Peer, options: object = {}): Link {
+  open(peer: Peer, options: object): Link {
     const link = new Link(this, this.request('openLink', options), peer);
     this.links.set(link.id, link);
     return link;
@@ -123,6 +128,12 @@ export class Host {
     } while (this.isScheduled || turns !== this.turns);
   }
 
+  /** Resolves after the next turn. */
+  nextTurn(): Promise<void> {
+    this.schedule();
+    return new Promise((resolve) => this.afterTurn.push(resolve));
+  }
+
   /** Frees the engine and ends the links that are left. */
   stop(error?: Error): void {
     const { engine } = this;
@@ -155,6 +166,7 @@ export class Host {
     } catch (thrown) {
       this.fail(thrown);
     }
+    if (this.afterTurn.length > 0) for (const resolve of this.afterTurn.splice(0)) resolve();
     // Scheduling only now lets the promises that callbacks resolved add to the next batch.
     this.isScheduled = false;
     if (this.wantsTurn) this.schedule();

@@ -13,10 +13,11 @@ export class LocalTransport implements Transport, Peer {
 
   constructor(
     private readonly host: Host,
+    name: string,
     private readonly onEnd: () => Promise<void>,
   ) {
     this.gauge = host.gauge;
-    this.link = host.open(this);
+    this.link = host.open(this, { name });
   }
 
   start(endpoint: Endpoint): void {

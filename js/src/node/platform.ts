@@ -41,3 +41,8 @@ export function bufferOver(memory: ArrayBufferLike, offset: number, length: numb
 export function availableMemory(): number {
   return Math.min(totalmem(), process.constrainedMemory?.() || Infinity);
 }
+
+/** Unpredictable 32-bit numbers. */
+export function randomWords(count: number): number[] {
+  return Array.from(crypto.getRandomValues(new Uint32Array(count)));
+}

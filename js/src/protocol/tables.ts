@@ -77,23 +77,28 @@ function writeAs(writer: Writer, type: unknown, value: unknown, limit: number): 
   switch (type) {
     case 'string':
       bytes[writer.at++] = tagOf('S');
-      return writer.longString(value as string);
+      writer.longString(value as string);
+ break;
     case 'number':
-      return writeNumber(writer, value as number);
+      writeNumber(writer, value as number);
+ break;
     case 'boolean':
       bytes[writer.at++] = tagOf('t');
       bytes[writer.at++] = value ? 1 : 0;
-      return;
+      break;
     case 'table':
       if (typeof value !== 'object' || value === null || Array.isArray(value) || Buffer.isBuffer(value)) {
         throw new TypeError('The value of an explicit table must be a table');
       }
-      return writeObject(writer, value, limit);
+      writeObject(writer, value, limit);
+ break;
     case 'object':
-      return writeObject(writer, value as object | null, limit);
+      writeObject(writer, value as object | null, limit);
+ break;
     case 'timestamp':
       bytes[writer.at++] = tagOf('T');
-      return writer.uint64(value as number);
+      writer.uint64(value as number);
+ break;
     case 'decimal':
       return writeDecimal(writer, value as { places: number; digits: number });
     default:
@@ -164,7 +169,10 @@ export function checkTable(value: unknown, field: string): Table | undefined {
 }
 
 export function readTable(reader: Reader): Table {
-  const end = reader.uint32() + reader.at;
+  return readEntries(reader, reader.uint32() + reader.at);
+}
+
+export function readEntries(reader: Reader, end: number): Table {
   const table: Table = {};
   while (reader.at < end) {
     const key = reader.name();

@@ -1,0 +1,258 @@
+//! The state machine's parts, and the way into it.
+
+use crate::arena::Arena;
+use crate::channel::Channel;
+use crate::connection::Connection;
+use crate::consume::Consumer;
+use crate::exit::Exit;
+use crate::inspect::Totals;
+use crate::message::Messages;
+use crate::names::{Keys, NameMap};
+use crate::queue::{Queue, QueueId};
+use crate::routing::{Exchange, Router};
+use crate::settle::Outcome;
+use crate::timers::Timers;
+use crate::topology::{Vhost, VhostId};
+use crate::{Address, ChannelId, Config, ConnectionId, Effects, Error, Time, refusal};
+use leveret_codec::method::*;
+use leveret_codec::{BString, Content};
+use std::collections::{BTreeSet, VecDeque};
+
+pub(crate) type Out<'a> = &'a mut dyn Effects;
+
+/// How much one call may do beyond its command, in bytes of messages handled.
+const FUEL: i64 = 96 << 10;
+/// What handling a message costs on top of its size.
+const HANDLING: i64 = 96;
+
+/// A whole broker. See the [crate](crate) for an example.
+pub struct Broker {
+    pub(crate) config: Config,
+    pub(crate) keys: Keys,
+    pub(crate) now: Time,
+    pub(crate) fuel: i64,
+    /// The last number given to an entry or a generated name.
+    serial: u64,
+
+    pub(crate) vhost_names: NameMap<VhostId>,
+    pub(crate) vhosts: Arena<Vhost>,
+    pub(crate) exchanges: Arena<Exchange>,
+    pub(crate) queues: Arena<Queue>,
+    pub(crate) connections: Arena<Connection>,
+    pub(crate) channels: Arena<Channel>,
+    pub(crate) consumers: Arena<Consumer>,
+    pub(crate) messages: Messages,
+    pub(crate) timers: Timers,
+    pub(crate) router: Router,
+
+    /// Messages that have left their queues and are yet to be dead-lettered or dropped.
+    pub(crate) exits: VecDeque<Exit>,
+    /// Queues that ran out of fuel.
+    pub(crate) postponed: VecDeque<QueueId>,
+    /// Connections that have been told to stop publishing.
+    pub(crate) blocked: BTreeSet<ConnectionId>,
+    pub(crate) totals: Totals,
+}
+
+impl Broker {
+    /// A broker with the virtual host `/` and nothing in it but the standard exchanges.
+    pub fn new(config: Config) -> Self {
+        let keys = Keys::new(config.seed);
+        let mut broker = Self {
+            config,
+            keys,
+            now: Time::default(),
+            fuel: 0,
+            serial: 0,
+            vhost_names: NameMap::with_hasher(keys),
+            vhosts: Arena::default(),
+            exchanges: Arena::default(),
+            queues: Arena::default(),
+            connections: Arena::default(),
+            channels: Arena::default(),
+            consumers: Arena::default(),
+            messages: Messages::default(),
+            timers: Timers::default(),
+            router: Router::default(),
+            exits: VecDeque::new(),
+            postponed: VecDeque::new(),
+            blocked: BTreeSet::new(),
+            totals: Totals::default(),
+        };
+        broker.add_vhost("/".into());
+        broker
+    }
+
+    /// What it was made with.
+    #[inline]
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    /// Runs any method of a channel except publish, open and close, and sends its reply.
+    ///
+    /// # Errors
+    /// A refusal has closed the channel, or the connection unless its code [is soft](crate::Code::is_soft), and the
+    /// close has been sent.
+    #[inline]
+    pub fn call(&mut self, now: Time, channel: ChannelId, method: &Method, out: &mut dyn Effects) -> Result<(), Error> {
+        self.command(now, channel, || method.id(), out, |broker, out| match *method {
+            Method::BasicAck(ack) => broker.settle(channel, ack.delivery_tag, ack.multiple, Outcome::Ack, out),
+            _ => broker.run(channel, method, out),
+        })
+    }
+
+    /// Publishes a message.
+    ///
+    /// # Errors
+    /// As for [`call`](Self::call).
+    pub fn publish(
+        &mut self,
+        now: Time,
+        channel: ChannelId,
+        publish: BasicPublish,
+        content: Content,
+        out: &mut dyn Effects,
+    ) -> Result<(), Error> {
+        self.command(now, channel, publish_id, out, |broker, out| broker.accept(channel, publish, content, out))
+    }
+
+    /// Checks a publish by its announced size, so that a host need not collect a body that will be refused.
+    ///
+    /// # Errors
+    /// As for [`call`](Self::call).
+    pub fn admit(&mut self, now: Time, channel: ChannelId, body_size: u64, out: &mut dyn Effects) -> Result<(), Error> {
+        self.command(now, channel, publish_id, out, |broker, _| broker.check_size(body_size))
+    }
+
+    /// Fires the timers that are due, and goes on with what earlier calls left.
+    pub fn advance(&mut self, now: Time, out: &mut dyn Effects) {
+        self.step(now, out, |broker, out| {
+            for _ in 0..broker.postponed.len() {
+                // Half of the fuel is kept for timers and exits, so that a long backlog cannot starve them.
+                if broker.fuel < FUEL / 2 {
+                    break;
+                }
+                let Some(id) = broker.postponed.pop_front() else { break };
+                if let Some(queue) = broker.queues.get_mut(id) {
+                    queue.is_postponed = false;
+                    broker.serve(id, out);
+                }
+            }
+            broker.fuel = broker.fuel.max(FUEL / 2);
+            broker.fire_timers(out);
+            broker.fuel = broker.fuel.max(FUEL / 2);
+        });
+    }
+
+    /// Whether [`advance`](Self::advance) has something to do now.
+    #[inline]
+    pub fn has_work(&self) -> bool {
+        !self.exits.is_empty() || !self.postponed.is_empty() || self.deadline() <= self.now.monotonic
+    }
+
+    #[inline]
+    pub(crate) fn step<T>(&mut self, now: Time, out: Out, run: impl FnOnce(&mut Self, Out) -> T) -> T {
+        (self.now, self.fuel) = (now, FUEL);
+        let result = run(self, out);
+        if !self.exits.is_empty() {
+            self.run_exits(out);
+        }
+        if !self.blocked.is_empty() {
+            self.unblock_if_relieved(out);
+        }
+        result
+    }
+
+    #[inline]
+    fn command(
+        &mut self,
+        now: Time,
+        channel: ChannelId,
+        cause: impl FnOnce() -> (u16, u16),
+        out: Out,
+        run: impl FnOnce(&mut Self, Out) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        if self.channels.get(channel).is_none() {
+            return Err(refusal!(ChannelError, "the channel is closed"));
+        }
+        self.step(now, out, |broker, out| run(broker, out).inspect_err(|error| broker.fail(channel, error, cause(), out)))
+    }
+
+    fn run(&mut self, id: ChannelId, method: &Method, out: Out) -> Result<(), Error> {
+        let (reply, no_wait): (Method, bool) = match *method {
+            Method::BasicNack(nack) => {
+                return self.settle(id, nack.delivery_tag, nack.multiple, Outcome::refused(nack.requeue), out);
+            }
+            Method::BasicReject(reject) => {
+                return self.settle(id, reject.delivery_tag, false, Outcome::refused(reject.requeue), out);
+            }
+            Method::BasicGet(get) => return self.get(id, get, out),
+            Method::BasicConsume(consume) => return self.consume(id, consume, out),
+            Method::BasicCancel(cancel) => return self.cancel(id, cancel, out),
+            Method::BasicQos(qos) => return self.set_qos(id, qos, out),
+            Method::QueueDeclare(declare) => return self.declare_queue(id, declare, out),
+            Method::QueuePurge(purge) => return self.purge(id, purge, out),
+            Method::QueueDelete(delete) => return self.delete_named_queue(id, delete, out),
+            Method::BasicRecoverAsync(recover) => return self.recover(id, recover.requeue, out),
+            Method::BasicRecover(recover) => (self.recover(id, recover.requeue, out).map(|()| BasicRecoverOk {})?.into(), false),
+            Method::QueueBind(bind) => (self.bind_queue(id, bind)?.into(), bind.no_wait),
+            Method::QueueUnbind(unbind) => (self.unbind_queue(id, unbind)?.into(), false),
+            Method::ExchangeDeclare(declare) => (self.declare_exchange(id, declare)?.into(), declare.no_wait),
+            Method::ExchangeDelete(delete) => (self.delete_named_exchange(id, delete)?.into(), delete.no_wait),
+            Method::ExchangeBind(bind) => (self.bind_exchange(id, bind)?.into(), bind.no_wait),
+            Method::ExchangeUnbind(unbind) => (self.unbind_exchange(id, unbind)?.into(), unbind.no_wait),
+            Method::ConfirmSelect(select) => (self.channels[id].select_confirms()?.into(), select.no_wait),
+            Method::TxSelect(_) => (self.channels[id].select_transactions()?.into(), false),
+            Method::TxCommit(_) => (self.commit(id, out)?.into(), false),
+            Method::TxRollback(_) => (self.rollback(id)?.into(), false),
+            Method::ChannelFlow(ChannelFlow { active: true }) => (ChannelFlowOk { active: true }.into(), false),
+            Method::ChannelFlow(_) => return Err(refusal!(NotImplemented, "active=false")),
+            Method::AccessRequest(_) => (AccessRequestOk { ticket: 1 }.into(), false),
+            // Some clients answer the broker's cancel.
+            Method::BasicCancelOk(_) => return Ok(()),
+            Method::ChannelOpen(_) => return Err(refusal!(ChannelError, "second 'channel.open' seen")),
+            _ => return Err(refusal!(CommandInvalid, "unimplemented method")),
+        };
+        self.reply(id, no_wait, reply, out);
+        Ok(())
+    }
+
+    pub(crate) fn reply<'a>(&self, id: ChannelId, no_wait: bool, method: impl Into<Method<'a>>, out: Out) {
+        if !no_wait {
+            out.send(self.channels[id].address, &method.into(), None);
+        }
+    }
+
+    /// Closes the channel, or its whole connection, and tells the client why.
+    #[cold]
+    pub(crate) fn fail(&mut self, id: ChannelId, error: &Error, cause: (u16, u16), out: Out) {
+        let Channel { mut address, connection, .. } = self.channels[id];
+        if error.code.is_soft() {
+            self.remove_channels(&[id], out);
+        } else {
+            address = Address { channel: 0, ..address };
+            self.remove_connection(connection, out);
+        }
+        error.with_close(address.channel, cause, |close| out.send(address, close, None));
+    }
+
+    #[inline]
+    pub(crate) fn burn(&mut self, bytes: usize) {
+        self.fuel -= HANDLING + bytes as i64;
+    }
+
+    #[inline]
+    pub(crate) fn next_serial(&mut self) -> u64 {
+        self.serial += 1;
+        self.serial
+    }
+
+    pub(crate) fn generate_name(&mut self, prefix: &str) -> BString {
+        self.keys.generate(prefix, self.next_serial())
+    }
+}
+
+fn publish_id() -> (u16, u16) {
+    Method::from(BasicPublish::default()).id()
+}

@@ -1,0 +1,176 @@
+//! Channels: their state, their start and their end.
+
+use crate::arena::Id;
+use crate::broker::{Broker, Out};
+use crate::consume::{ConsumerId, ReplyConsumer};
+use crate::publish::Routed;
+use crate::queue::QueueId;
+use crate::settle::Outcome;
+use crate::timers::Timer;
+use crate::topology::VhostId;
+use crate::unacked::{Delivery, Unacked};
+use crate::{Address, ConnectionId, Effects, Error, Micros, NEVER, Time, refusal};
+use leveret_codec::method::{ConfirmSelectOk, TxSelectOk};
+use leveret_codec::{BStr, BString};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// Names a channel until it closes.
+pub type ChannelId = Id<Channel>;
+
+/// What a channel has done since its last commit.
+#[derive(Default)]
+pub(crate) struct Transaction {
+    pub publishes: Vec<Routed>,
+    pub settlements: Vec<(Outcome, Vec<Delivery>)>,
+}
+
+pub(crate) enum Mode {
+    Plain,
+    Confirming { published: u64 },
+    Transactional(Transaction),
+}
+
+/// The prefetch that all of a channel's consumers share.
+#[derive(Default)]
+pub(crate) struct Window {
+    /// 0 is no limit.
+    pub limit: i64,
+    pub used: i64,
+}
+
+pub struct Channel {
+    pub(crate) address: Address,
+    pub(crate) connection: ConnectionId,
+    pub(crate) vhost: VhostId,
+    pub(crate) mode: Mode,
+    pub(crate) last_tag: u64,
+    pub(crate) unacked: Unacked,
+    pub(crate) consumers: BTreeMap<BString, ConsumerId>,
+    pub(crate) reply_consumer: Option<ReplyConsumer>,
+    /// For consumers that start from now on. 0 is no limit.
+    pub(crate) prefetch: u16,
+    pub(crate) window: Window,
+    pub(crate) is_paused: bool,
+    /// The consumers that were passed over because of the window or a pause.
+    pub(crate) throttled: BTreeMap<QueueId, Vec<ConsumerId>>,
+    /// Throttled queues take turns, starting after this one.
+    pub(crate) last_resumed: Option<QueueId>,
+    /// What an empty queue name stands for.
+    pub(crate) last_declared: BString,
+    /// For each `reject-publish` quorum queue that it has published to, that queue's overflows at the time.
+    pub(crate) known_overflows: BTreeMap<QueueId, u64>,
+    pub(crate) ack_deadline: Micros,
+    pub(crate) shortest_timeout: Micros,
+}
+
+impl Channel {
+    #[inline]
+    pub(crate) fn window_is_full(&self) -> bool {
+        self.window.limit != 0 && self.window.used >= self.window.limit
+    }
+
+    /// What it holds, with what it has settled in a transaction that is not committed yet.
+    pub(crate) fn deliveries(&self) -> impl Iterator<Item = &Delivery> {
+        let staged = if let Mode::Transactional(transaction) = &self.mode { &transaction.settlements[..] } else { &[] };
+        staged.iter().flat_map(|(_, deliveries)| deliveries).chain(self.unacked.iter())
+    }
+
+    pub(crate) fn select_confirms(&mut self) -> Result<ConfirmSelectOk, Error> {
+        match self.mode {
+            Mode::Plain => self.mode = Mode::Confirming { published: 0 },
+            Mode::Confirming { .. } => {}
+            Mode::Transactional(_) => return Err(refusal!(PreconditionFailed, "cannot switch from tx to confirm mode")),
+        }
+        Ok(ConfirmSelectOk {})
+    }
+
+    pub(crate) fn select_transactions(&mut self) -> Result<TxSelectOk, Error> {
+        match self.mode {
+            Mode::Plain => self.mode = Mode::Transactional(Transaction::default()),
+            Mode::Confirming { .. } => return Err(refusal!(PreconditionFailed, "cannot switch from confirm to tx mode")),
+            Mode::Transactional(_) => {}
+        }
+        Ok(TxSelectOk {})
+    }
+
+    pub(crate) fn take_transaction(&mut self) -> Result<Transaction, Error> {
+        match &mut self.mode {
+            Mode::Transactional(transaction) => Ok(std::mem::take(transaction)),
+            _ => Err(refusal!(PreconditionFailed, "channel is not transactional")),
+        }
+    }
+
+    /// The name itself, or for an empty one the queue that the channel declared last.
+    pub(crate) fn expand<'a>(&'a self, queue: &'a BStr) -> Result<&'a BStr, Error> {
+        let mut names = [queue, self.last_declared.as_ref()].into_iter();
+        names.find(|name| !name.is_empty()).ok_or_else(|| refusal!(NotFound, "no previously declared queue"))
+    }
+}
+
+impl Broker {
+    /// Starts a channel. `number` only comes back in its [`Address`].
+    ///
+    /// # Errors
+    /// The connection is closed.
+    pub fn open_channel(&mut self, id: ConnectionId, number: u16) -> Result<ChannelId, Error> {
+        let connection = self.connections.get_mut(id).ok_or_else(|| refusal!(ChannelError, "the connection is closed"))?;
+        let channel = self.channels.insert(Channel {
+            address: Address { channel: number, ..connection.address },
+            connection: id,
+            vhost: connection.vhost,
+            mode: Mode::Plain,
+            last_tag: 0,
+            unacked: Unacked::default(),
+            consumers: BTreeMap::new(),
+            reply_consumer: None,
+            prefetch: 0,
+            window: Window::default(),
+            is_paused: connection.is_paused,
+            throttled: BTreeMap::new(),
+            last_resumed: None,
+            last_declared: BString::default(),
+            known_overflows: BTreeMap::new(),
+            ack_deadline: NEVER,
+            shortest_timeout: NEVER,
+        });
+        connection.channels.insert(channel);
+        Ok(channel)
+    }
+
+    /// Ends a channel, if it is open. Its unacked messages are requeued.
+    pub fn close_channel(&mut self, now: Time, id: ChannelId, out: &mut dyn Effects) {
+        if self.channels.get(id).is_some() {
+            self.step(now, out, |broker, out| broker.remove_channels(&[id], out));
+        }
+    }
+
+    /// Queues are served only at the end, so that nothing goes to a channel that is about to close too.
+    pub(crate) fn remove_channels(&mut self, ids: &[ChannelId], out: Out) {
+        let mut touched = BTreeSet::new();
+        for &id in ids {
+            _ = self.rollback(id);
+            self.cancel_reply_consumer(id);
+            for consumer in std::mem::take(&mut self.channels[id].consumers).into_values() {
+                touched.insert(self.unsubscribe(consumer, out));
+            }
+            let Some(mut channel) = self.channels.remove(id) else { continue };
+            self.timers.set(Timer::AckTimeout(id), &mut channel.ack_deadline, NEVER);
+            if let Some(connection) = self.connections.get_mut(channel.connection) {
+                connection.channels.remove(&id);
+            }
+            let mut held = channel.unacked.take_up_to(0).unwrap_or_default();
+            // This is the order in which a quorum queue takes them back.
+            held.sort_by_key(|delivery| (self.consumers[delivery.consumer].is_get(), delivery.consumer));
+            for delivery in held {
+                touched.insert(self.consumers[delivery.consumer].queue);
+                self.finish(delivery, Outcome::Abandon);
+                self.after_settling(delivery.consumer);
+            }
+        }
+        for queue in touched {
+            if self.queues.get(queue).is_some() {
+                self.serve(queue, out);
+            }
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Connections: their start and end, and the two ways of holding one back.
+
+use crate::arena::Id;
+use crate::broker::{Broker, Out};
+use crate::queue::QueueId;
+use crate::topology::VhostId;
+use crate::{Address, ChannelId, Effects, Error, Time, refusal};
+use leveret_codec::method::{ConnectionBlocked, ConnectionUnblocked};
+use leveret_codec::{BStr, BString};
+use std::collections::BTreeSet;
+
+/// Names a connection until it closes.
+pub type ConnectionId = Id<Connection>;
+
+/// Who is connecting. The host has checked their password.
+#[derive(Debug, Clone, Copy)]
+pub struct Client<'a> {
+    /// The host's own number for the connection, which comes back in each [`Address`].
+    pub peer: u32,
+    /// The virtual host to use.
+    pub vhost: &'a BStr,
+    /// What a message's `user_id` must be.
+    pub user: &'a BStr,
+}
+
+impl Client<'_> {
+    /// The user `guest` on the virtual host `/`.
+    pub fn guest(peer: u32) -> Self {
+        Self { peer, vhost: "/".into(), user: "guest".into() }
+    }
+}
+
+pub struct Connection {
+    pub(crate) address: Address,
+    pub(crate) vhost: VhostId,
+    pub(crate) user: BString,
+    pub(crate) channels: BTreeSet<ChannelId>,
+    pub(crate) exclusive_queues: BTreeSet<QueueId>,
+    pub(crate) is_paused: bool,
+}
+
+impl Broker {
+    /// Starts a connection.
+    ///
+    /// # Errors
+    /// There is no such virtual host.
+    pub fn connect(&mut self, Client { peer, vhost, user }: Client) -> Result<ConnectionId, Error> {
+        let &vhost = self.vhost_names.get(vhost).ok_or_else(|| refusal!(NotAllowed, "vhost {vhost} not found"))?;
+        Ok(self.connections.insert(Connection {
+            address: Address { peer, channel: 0 },
+            vhost,
+            user: user.into(),
+            channels: BTreeSet::new(),
+            exclusive_queues: BTreeSet::new(),
+            is_paused: false,
+        }))
+    }
+
+    /// Ends a connection, if it is open. Its unacked messages are requeued and its exclusive queues deleted.
+    pub fn disconnect(&mut self, now: Time, id: ConnectionId, out: &mut dyn Effects) {
+        self.step(now, out, |broker, out| broker.remove_connection(id, out));
+    }
+
+    /// Stops or resumes deliveries to a connection's consumers, as a host does for a client that reads slowly.
+    pub fn set_paused(&mut self, now: Time, id: ConnectionId, is_paused: bool, out: &mut dyn Effects) {
+        let Some(connection) = self.connections.get_mut(id) else { return };
+        connection.is_paused = is_paused;
+        let channels: Vec<_> = connection.channels.iter().copied().collect();
+        self.step(now, out, |broker, out| {
+            for channel in channels {
+                broker.channels[channel].is_paused = is_paused;
+                broker.resume_throttled(channel, out);
+            }
+        });
+    }
+
+    /// The bytes that messages take in memory, which [`Config::memory_limit`](crate::Config::memory_limit) bounds.
+    #[inline]
+    pub fn memory_used(&self) -> u64 {
+        self.messages.memory()
+    }
+
+    pub(crate) fn remove_connection(&mut self, id: ConnectionId, out: Out) {
+        let Some(connection) = self.connections.remove(id) else { return };
+        self.blocked.remove(&id);
+        self.remove_channels(&Vec::from_iter(connection.channels), out);
+        for queue in connection.exclusive_queues {
+            self.delete_queue(queue, None, out);
+        }
+    }
+
+    /// Blocks a connection that has just published, if memory is short. Its acks and its consumers go on.
+    #[inline]
+    pub(crate) fn block_if_short(&mut self, id: ConnectionId, out: Out) {
+        if (self.memory_used() > self.config.memory_limit || !self.blocked.is_empty()) && self.blocked.insert(id) {
+            out.send(self.connections[id].address, &ConnectionBlocked { reason: "low on memory".into() }.into(), None);
+        }
+    }
+
+    /// Waits for a tenth of the limit to be free, so that publishers are not stopped and started for each message.
+    pub(crate) fn unblock_if_relieved(&mut self, out: Out) {
+        if self.memory_used() <= self.config.memory_limit - self.config.memory_limit / 10 {
+            for id in std::mem::take(&mut self.blocked) {
+                out.send(self.connections[id].address, &ConnectionUnblocked {}.into(), None);
+            }
+        }
+    }
+}

@@ -1,0 +1,226 @@
+//! Moves messages from the head of a queue: to consumers, or out because they expired or overflowed.
+
+use crate::broker::{Broker, Out};
+use crate::consume::ConsumerId;
+use crate::queue::{Overflow, QueueId, Taken};
+use crate::timers::Timer;
+use crate::unacked::Delivery;
+use crate::{ChannelId, Envelope, NEVER, Reason};
+use leveret_codec::method::{BasicDeliver, BasicGetOk};
+use leveret_codec::{Content, Properties, TableBuf, Value};
+use std::ops::Bound;
+
+impl Broker {
+    /// Brings a queue to rest: within its limits, with a live head, and with nothing that a consumer could take.
+    pub(crate) fn serve(&mut self, id: QueueId, out: Out) {
+        let queue = &self.queues[id];
+        let (is_quorum, was_postponed) = (queue.definition.is_quorum(), queue.is_postponed);
+        if queue.definition.settings.single_active {
+            self.choose_active_consumer(id);
+        }
+        if !is_quorum {
+            self.enforce_limits(id);
+        }
+        // One step is always made. A postponed queue makes no more, so that commands do not wait for its backlog.
+        while self.move_head(id, out) {
+            if was_postponed || self.fuel <= 0 {
+                self.postpone(id);
+                break;
+            }
+        }
+        if is_quorum {
+            self.enforce_limits(id);
+        }
+        self.watch_head(id);
+    }
+
+    #[inline]
+    fn move_head(&mut self, id: QueueId, out: Out) -> bool {
+        if self.queues[id].ready.len() == 0 {
+            return false;
+        }
+        if self.expire_head(id) {
+            return true;
+        }
+        let Some(consumer) = self.next_consumer(id) else { return false };
+        let Some(taken) = self.take_head(id) else { return false };
+        self.deliver(consumer, taken, out);
+        true
+    }
+
+    fn postpone(&mut self, id: QueueId) {
+        let queue = &mut self.queues[id];
+        if queue.ready.len() > 0 && !std::mem::replace(&mut queue.is_postponed, true) {
+            self.postponed.push_back(id);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn take_head(&mut self, id: QueueId) -> Option<Taken> {
+        self.queues[id].head_has_jumped = false;
+        self.queues[id].ready.pop(|entry| self.messages.body_size(entry.message))
+    }
+
+    /// Messages expire only at the head, as in RabbitMQ.
+    #[inline]
+    pub(crate) fn expire_head(&mut self, id: QueueId) -> bool {
+        let queue = &self.queues[id];
+        let has_expired = queue.ready.head().is_some_and(|head| head.expires <= self.now.monotonic);
+        has_expired && !queue.head_has_jumped && self.evict_head(id, Reason::Expired)
+    }
+
+    fn evict_head(&mut self, id: QueueId, reason: Reason) -> bool {
+        let Some(taken) = self.take_head(id) else { return false };
+        self.burn(0);
+        self.evict(id, self.queues[id].definition.clone(), taken, reason);
+        true
+    }
+
+    #[inline]
+    pub(crate) fn enforce_limits(&mut self, id: QueueId) {
+        let queue = &mut self.queues[id];
+        if queue.definition.settings.overflow == Overflow::DropHead {
+            while self.queues[id].is_over_limit_with(0, 0) && self.evict_head(id, Reason::Maxlen) {}
+        } else if queue.is_over_limit_with(0, 0) {
+            queue.is_refusing = true;
+            queue.overflows += 1;
+        } else if queue.is_refusing && queue.is_well_under_limit() {
+            queue.is_refusing = false;
+        }
+    }
+
+    /// A timer that is too early is left alone, since moving it for each delivery costs more than one idle firing.
+    #[inline]
+    pub(crate) fn watch_head(&mut self, id: QueueId) {
+        let queue = &mut self.queues[id];
+        let expires = queue.ready.head().filter(|_| !queue.is_postponed).map_or(NEVER, |head| head.expires);
+        if (expires < queue.head_expires || expires == NEVER) && !queue.head_has_jumped {
+            let timer = Timer::Expiry { queue: id, dead_letters: queue.definition.settings.dead_letter.is_some() };
+            self.timers.set(timer, &mut queue.head_expires, expires);
+        }
+    }
+
+    /// Whose turn it is. A consumer leaves the line only when it is found full, which decides its place on return.
+    #[inline]
+    pub(crate) fn next_consumer(&mut self, id: QueueId) -> Option<ConsumerId> {
+        let queue = &self.queues[id];
+        if queue.definition.settings.single_active {
+            let holder = queue.rota.holder.filter(|_| !queue.rota.holder_is_yielding)?;
+            return self.can_take(holder).then_some(holder);
+        }
+        loop {
+            let first = self.queues[id].rota.first()?;
+            let can_take = self.can_take(first);
+            let (rota, consumer) = (&mut self.queues[id].rota, &mut self.consumers[first]);
+            // A quorum queue notices at once that this delivery fills the consumer.
+            let will_be_full = !consumer.no_ack && consumer.held + 1 >= consumer.prefetch;
+            let stays = can_take && !(will_be_full && consumer.definition.is_quorum());
+            if !stays || rota.line.len() > 1 {
+                rota.leave(consumer);
+            }
+            if stays {
+                rota.join(first, consumer);
+            }
+            if can_take {
+                return Some(first);
+            }
+        }
+    }
+
+    /// If only its channel stops it, the consumer is noted there, to be resumed.
+    #[inline]
+    fn can_take(&mut self, id: ConsumerId) -> bool {
+        let consumer = &mut self.consumers[id];
+        if !consumer.has_room() {
+            return false;
+        }
+        let channel = &mut self.channels[consumer.channel];
+        let is_stopped = channel.is_paused || (channel.window_is_full() && !consumer.definition.is_quorum());
+        if is_stopped && !std::mem::replace(&mut consumer.is_throttled, true) {
+            channel.throttled.entry(consumer.queue).or_default().push(id);
+        }
+        !is_stopped
+    }
+
+    /// A classic queue keeps its active consumer. A quorum queue changes to a higher priority once all is settled.
+    fn choose_active_consumer(&mut self, id: QueueId) {
+        let queue = &mut self.queues[id];
+        let (rota, is_quorum) = (&mut queue.rota, queue.definition.is_quorum());
+        let (Some(holder), Some(first)) = (rota.holder, rota.first()) else {
+            rota.holder = rota.first();
+            return;
+        };
+        let holder = &self.consumers[holder];
+        rota.holder_is_yielding |= is_quorum && self.consumers[first].priority > holder.priority;
+        if rota.holder_is_yielding && holder.held == 0 {
+            (rota.holder, rota.holder_is_yielding) = (Some(first), false);
+        }
+    }
+
+    /// Gives the channel's throttled queues a turn each, for as long as it has room.
+    #[inline]
+    pub(crate) fn resume_throttled(&mut self, id: ChannelId, out: Out) {
+        for _ in 0..self.channels[id].throttled.len() {
+            let channel = &mut self.channels[id];
+            let after = channel.last_resumed.map_or(Bound::Unbounded, Bound::Excluded);
+            let mut turns = channel.throttled.range((after, Bound::Unbounded)).chain(&channel.throttled);
+            let Some((&queue, _)) = turns.next().filter(|_| !channel.is_paused && !channel.window_is_full()) else { return };
+            channel.last_resumed = Some(queue);
+            for waiting in channel.throttled.remove(&queue).unwrap_or_default() {
+                let consumer = &mut self.consumers[waiting];
+                consumer.is_throttled = false;
+                self.queues[queue].rota.join(waiting, consumer);
+            }
+            self.serve(queue, out);
+        }
+    }
+
+    pub(crate) fn deliver(&mut self, id: ConsumerId, taken: Taken, out: Out) {
+        let consumer = &mut self.consumers[id];
+        let (channel, queue) = (&mut self.channels[consumer.channel], &mut self.queues[consumer.queue]);
+        let is_quorum = consumer.definition.is_quorum();
+        channel.last_tag += 1;
+        let message = self.messages.get(taken.entry.message);
+        let count = if is_quorum && taken.returns == 0 { message.failures.into() } else { taken.returns };
+        let (delivery_tag, redelivered) = (channel.last_tag, count > 0);
+        let Envelope { exchange, routing_key, mut content } = message.envelope;
+        let counted;
+        if redelivered && is_quorum {
+            counted = with_delivery_count(message.properties(), count);
+            content = Content { properties: &counted, ..content };
+        }
+        let method = match consumer.is_get() {
+            true => BasicGetOk { delivery_tag, redelivered, exchange, routing_key, message_count: queue.ready.len() }.into(),
+            false => BasicDeliver { consumer_tag: consumer.tag.as_ref(), delivery_tag, redelivered, exchange, routing_key }.into(),
+        };
+        out.send(channel.address, &method, Some(content));
+        let size = content.body.len() + content.properties.len();
+
+        queue.counts.delivered += 1;
+        queue.counts.redelivered += u64::from(redelivered);
+        if consumer.no_ack {
+            queue.counts.acked += 1;
+            self.retire(taken.entry);
+        } else {
+            let sent_at = self.now.monotonic;
+            channel.unacked.push(Delivery { tag: delivery_tag, taken, consumer: id, sent_at });
+            channel.window.used += i64::from(!is_quorum && !consumer.is_get());
+            consumer.held += 1;
+            queue.unacked += 1;
+            if consumer.timeout != NEVER {
+                channel.shortest_timeout = channel.shortest_timeout.min(consumer.timeout);
+                let deadline = channel.ack_deadline.min(sent_at.saturating_add(consumer.timeout));
+                self.timers.set(Timer::AckTimeout(consumer.channel), &mut channel.ack_deadline, deadline);
+            }
+        }
+        self.burn(size);
+    }
+}
+
+#[cold]
+fn with_delivery_count(properties: Properties, returns: u32) -> Vec<u8> {
+    const KEY: &str = "x-delivery-count";
+    let mut headers: TableBuf = properties.headers.unwrap_or_default().iter().filter(|(key, _)| *key != KEY).collect();
+    headers.push(KEY, Value::I64(returns.into()));
+    Properties { headers: Some(headers.as_table()), ..properties }.encode()
+}

@@ -1,0 +1,173 @@
+//! Looking into the broker without changing it.
+
+use crate::broker::{Broker, Out};
+use crate::queue::{Queue, Taken};
+use crate::{Address, DeadLetterFailure, Dropped, Envelope, Error, Micros, NEVER, QueueType, Reason, refusal};
+use leveret_codec::{BStr, Table};
+use std::collections::BTreeSet;
+
+/// What has happened in one queue since the broker started.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Counts {
+    /// Messages that it accepted.
+    pub enqueued: u64,
+    /// Deliveries and gets, repeated ones included.
+    pub delivered: u64,
+    /// The repeated ones.
+    pub redelivered: u64,
+    /// Messages acknowledged, or delivered with no-ack.
+    pub acked: u64,
+}
+
+/// What has happened in the whole broker since it started.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Totals {
+    /// Messages that clients published.
+    pub published: u64,
+    /// Messages that went on to a dead-letter exchange.
+    pub dead_lettered: u64,
+    /// Copies that entered a queue, and that have left for good.
+    pub(crate) entered: u64,
+    pub(crate) retired: u64,
+    dropped: [u64; Reason::ALL.len()],
+}
+
+impl Totals {
+    /// How many messages were discarded for this reason.
+    pub fn dropped(&self, reason: Reason) -> u64 {
+        self.dropped[reason as usize]
+    }
+
+    pub(crate) fn report(
+        &mut self,
+        reason: Reason,
+        vhost: &BStr,
+        queue: Option<&BStr>,
+        dead_letter_failure: Option<DeadLetterFailure>,
+        message: Envelope,
+        out: Out,
+    ) {
+        self.dropped[reason as usize] += 1;
+        out.dropped(Dropped { reason, dead_letter_failure, vhost, queue, message });
+    }
+}
+
+/// A queue, with its AMQP flags under their own names.
+#[derive(Debug, Clone, Copy)]
+#[allow(missing_docs)]
+pub struct QueueInfo<'a> {
+    pub name: &'a BStr,
+    pub vhost: &'a BStr,
+    pub kind: QueueType,
+    pub durable: bool,
+    pub exclusive: bool,
+    pub auto_delete: bool,
+    pub arguments: Table<'a>,
+    /// Messages that wait for a consumer.
+    pub ready: u32,
+    /// The sum of their bodies' sizes.
+    pub ready_bytes: u64,
+    /// Messages that consumers hold.
+    pub unacked: u32,
+    /// Dead letters that an `at-least-once` queue keeps until their exchange can take them.
+    pub parked: u32,
+    pub consumers: u32,
+    pub counts: Counts,
+}
+
+/// A message that a consumer holds.
+#[derive(Debug, Clone, Copy)]
+pub struct UnackedInfo<'a> {
+    /// The channel that must settle it.
+    pub holder: Address,
+    /// `None` for a `get`.
+    pub consumer_tag: Option<&'a BStr>,
+    /// The tag to settle.
+    pub delivery_tag: u64,
+    /// When it was delivered.
+    pub since: Micros,
+    /// The message.
+    pub waiting: WaitingInfo<'a>,
+}
+
+/// A message in a queue.
+#[derive(Debug, Clone, Copy)]
+pub struct WaitingInfo<'a> {
+    /// Whether it has been requeued.
+    pub redelivered: bool,
+    /// When its TTL ends.
+    pub expires: Option<Micros>,
+    /// The message.
+    pub message: Envelope<'a>,
+}
+
+impl Broker {
+    /// The broker's counters.
+    pub fn totals(&self) -> &Totals {
+        &self.totals
+    }
+
+    /// Every queue of every virtual host, in no useful order.
+    pub fn queues(&self) -> impl Iterator<Item = QueueInfo<'_>> {
+        self.queues.iter().map(|(_, queue)| QueueInfo {
+            name: queue.definition.name.as_ref(),
+            vhost: queue.definition.vhost_name.as_ref(),
+            kind: queue.definition.settings.kind,
+            durable: queue.definition.durable,
+            exclusive: queue.definition.owner.is_some(),
+            auto_delete: queue.definition.auto_delete,
+            arguments: queue.definition.arguments.as_table(),
+            ready: queue.ready.len(),
+            ready_bytes: queue.ready.bytes(),
+            unacked: queue.unacked,
+            parked: queue.parked.entries.len() as u32,
+            consumers: queue.rota.subscribed,
+            counts: queue.counts,
+        })
+    }
+
+    /// A queue's ready messages, in the order in which they would be delivered.
+    ///
+    /// # Errors
+    /// There is no such queue.
+    pub fn peek(&self, vhost: &BStr, queue: &BStr) -> Result<impl Iterator<Item = WaitingInfo<'_>>, Error> {
+        Ok(self.named_queue(vhost, queue)?.ready.iter().map(|taken| self.waiting(&taken)))
+    }
+
+    /// The `limit` messages of a queue that have been unacked the longest, oldest first.
+    ///
+    /// # Errors
+    /// There is no such queue.
+    pub fn unacked(&self, vhost: &BStr, queue: &BStr, limit: usize) -> Result<Vec<UnackedInfo<'_>>, Error> {
+        let attached = &self.named_queue(vhost, queue)?.rota.attached;
+        let holders = attached.iter().map(|&id| &self.consumers[id]).filter(|consumer| consumer.held > 0);
+        let mut all = Vec::new();
+        for id in holders.map(|consumer| consumer.channel).collect::<BTreeSet<_>>() {
+            let channel = &self.channels[id];
+            let held = channel.deliveries().filter(|delivery| attached.contains(&delivery.consumer));
+            all.extend(held.take(limit).map(|delivery| {
+                let consumer = &self.consumers[delivery.consumer];
+                UnackedInfo {
+                    holder: channel.address,
+                    consumer_tag: (!consumer.is_get()).then_some(consumer.tag.as_ref()),
+                    delivery_tag: delivery.tag,
+                    since: delivery.sent_at,
+                    waiting: self.waiting(&delivery.taken),
+                }
+            }));
+        }
+        all.sort_by_key(|info| info.since);
+        all.truncate(limit);
+        Ok(all)
+    }
+
+    fn waiting(&self, taken: &Taken) -> WaitingInfo<'_> {
+        let expires = Some(taken.entry.expires).filter(|&expires| expires != NEVER);
+        WaitingInfo { redelivered: taken.returns > 0, expires, message: self.messages.get(taken.entry.message).envelope }
+    }
+
+    fn named_queue(&self, vhost: &BStr, name: &BStr) -> Result<&Queue, Error> {
+        let &id = self.vhost_names.get(vhost).ok_or_else(|| refusal!(NotFound, "no vhost '{vhost}'"))?;
+        Ok(&self.queues[self.vhosts[id].queue(name)?])
+    }
+}

@@ -1,0 +1,171 @@
+//! Messages. Each is one allocation, which every queue that holds it shares.
+
+use crate::Envelope;
+use leveret_codec::{BStr, Content, Properties};
+use slab::Slab;
+
+/// What the allocator and the table add to a message.
+const MESSAGE_OVERHEAD: u64 = 56;
+/// What each queue that holds it adds.
+const HOLDER_OVERHEAD: u64 = 24;
+
+const HEADER: usize = 14;
+const PERSISTENT: u8 = 1;
+const HAS_DIED: u8 = 2;
+
+/// A routing key from a `CC` or `BCC` header.
+#[derive(Clone, Copy)]
+pub(crate) struct ExtraKey<'a> {
+    pub key: &'a BStr,
+    pub is_blind: bool,
+}
+
+/// Encoded [`ExtraKey`]s. They stand apart from the headers, since `BCC` is removed and a dead letter can lose its `CC`.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ExtraKeys<'a>(pub &'a [u8]);
+
+impl<'a> ExtraKeys<'a> {
+    pub fn append(out: &mut Vec<u8>, ExtraKey { key, is_blind }: ExtraKey) {
+        out.push(is_blind.into());
+        out.extend_from_slice(&(key.len() as u32).to_le_bytes());
+        out.extend_from_slice(key);
+    }
+
+    pub fn iter(mut self) -> impl Iterator<Item = ExtraKey<'a>> {
+        std::iter::from_fn(move || {
+            let (&[blind, a, b, c, d], rest) = self.0.split_first_chunk()?;
+            let (key, rest) = rest.split_at_checked(u32::from_le_bytes([a, b, c, d]) as usize)?;
+            self.0 = rest;
+            Some(ExtraKey { key: BStr::new(key), is_blind: blind != 0 })
+        })
+    }
+}
+
+/// The parts of a message, borrowed from a publish or from its stored bytes.
+#[derive(Clone, Copy)]
+pub(crate) struct Message<'a> {
+    pub envelope: Envelope<'a>,
+    pub extra_keys: ExtraKeys<'a>,
+    pub priority: u8,
+    pub is_persistent: bool,
+    /// Its `x-death` header is the broker's own, rather than one that a client published.
+    pub has_died: bool,
+    /// The rejects and channel closes that it met in quorum queues before it was dead-lettered.
+    pub failures: u16,
+}
+
+impl<'a> Message<'a> {
+    pub fn encode(&self) -> Encoded {
+        let Envelope { exchange, routing_key, content: Content { properties, body } } = self.envelope;
+        let flags = u8::from(self.is_persistent) * PERSISTENT + u8::from(self.has_died) * HAS_DIED;
+        let mut header = [0; HEADER];
+        header[..4].copy_from_slice(&[flags, self.priority, exchange.len() as u8, routing_key.len() as u8]);
+        header[4..8].copy_from_slice(&(self.extra_keys.0.len() as u32).to_le_bytes());
+        header[8..12].copy_from_slice(&(properties.len() as u32).to_le_bytes());
+        header[12..].copy_from_slice(&self.failures.to_le_bytes());
+        let names = exchange.len() + routing_key.len() + self.extra_keys.0.len();
+        let mut bytes = Vec::with_capacity(HEADER + names + properties.len() + body.len());
+        bytes.extend_from_slice(&header);
+        for part in [exchange, routing_key, self.extra_keys.0, properties, body] {
+            if !part.is_empty() {
+                bytes.extend_from_slice(part);
+            }
+        }
+        Encoded { bytes: bytes.into(), body_size: body.len() as u32 }
+    }
+
+    #[inline]
+    pub fn decode(bytes: &'a [u8]) -> Option<Self> {
+        let (&[flags, priority, exchange, key, e0, e1, e2, e3, p0, p1, p2, p3, f0, f1], rest) = bytes.split_first_chunk()?;
+        let (exchange, rest) = rest.split_at_checked(exchange.into())?;
+        let (key, rest) = rest.split_at_checked(key.into())?;
+        let (extra_keys, rest) = rest.split_at_checked(u32::from_le_bytes([e0, e1, e2, e3]) as usize)?;
+        let (properties, body) = rest.split_at_checked(u32::from_le_bytes([p0, p1, p2, p3]) as usize)?;
+        let content = Content { properties, body };
+        Some(Self {
+            envelope: Envelope { exchange: BStr::new(exchange), routing_key: BStr::new(key), content },
+            extra_keys: ExtraKeys(extra_keys),
+            priority,
+            is_persistent: flags & PERSISTENT != 0,
+            has_died: flags & HAS_DIED != 0,
+            failures: u16::from_le_bytes([f0, f1]),
+        })
+    }
+
+    /// They were checked when the message was published.
+    pub fn properties(&self) -> Properties<'a> {
+        Properties::decode(self.envelope.content.properties, u8::MAX).unwrap_or_default()
+    }
+
+    pub fn routing_keys(&self) -> impl Iterator<Item = &'a BStr> + use<'a> {
+        std::iter::once(self.envelope.routing_key).chain(self.extra_keys.iter().map(|extra| extra.key))
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Handle(u32);
+
+pub(crate) struct Encoded {
+    bytes: Box<[u8]>,
+    body_size: u32,
+}
+
+struct Slot {
+    bytes: Box<[u8]>,
+    body_size: u32,
+    holders: u32,
+}
+
+/// Every message in memory, and what they cost.
+#[derive(Default)]
+pub(crate) struct Messages {
+    slots: Slab<Slot>,
+    memory: u64,
+}
+
+impl Messages {
+    /// The caller is its first holder.
+    pub fn insert(&mut self, Encoded { bytes, body_size }: Encoded) -> Handle {
+        self.memory += bytes.len() as u64 + MESSAGE_OVERHEAD + HOLDER_OVERHEAD;
+        Handle(self.slots.insert(Slot { bytes, body_size, holders: 1 }) as u32)
+    }
+
+    #[inline]
+    pub fn get(&self, handle: Handle) -> Message<'_> {
+        Message::decode(&self.slots[handle.0 as usize].bytes).expect("a message that the broker encoded")
+    }
+
+    #[inline]
+    pub fn body_size(&self, handle: Handle) -> u32 {
+        self.slots[handle.0 as usize].body_size
+    }
+
+    #[inline]
+    pub fn hold(&mut self, handle: Handle) {
+        self.slots[handle.0 as usize].holders += 1;
+        self.memory += HOLDER_OVERHEAD;
+    }
+
+    #[inline]
+    pub fn release(&mut self, handle: Handle) {
+        let slot = &mut self.slots[handle.0 as usize];
+        slot.holders -= 1;
+        self.memory -= HOLDER_OVERHEAD;
+        if slot.holders == 0 {
+            self.memory -= self.slots.remove(handle.0 as usize).bytes.len() as u64 + MESSAGE_OVERHEAD;
+            // A slab never shrinks by itself, and a drained backlog should give its memory back.
+            if self.slots.is_empty() && self.slots.capacity() > 1 << 16 {
+                self.slots = Slab::new();
+            }
+        }
+    }
+
+    pub fn memory(&self) -> u64 {
+        self.memory
+    }
+
+    /// Each message with its number of holders.
+    pub fn holders(&self) -> impl Iterator<Item = (Handle, u32)> {
+        self.slots.iter().map(|(index, slot)| (Handle(index as u32), slot.holders))
+    }
+}

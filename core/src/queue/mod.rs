@@ -1,0 +1,113 @@
+//! A queue's state.
+
+mod ready;
+mod rota;
+mod settings;
+
+pub(crate) use ready::{Entry, Ready, Taken};
+pub(crate) use rota::{Rank, Rota};
+pub use settings::QueueType;
+pub(crate) use settings::{DeadLetter, Overflow, Settings};
+
+use crate::arena::Id;
+use crate::error::Resource;
+use crate::inspect::Counts;
+use crate::routing::Inbound;
+use crate::topology::VhostId;
+use crate::{ConnectionId, Micros, NEVER, Reason};
+use leveret_codec::{BString, TableBuf};
+use std::sync::Arc;
+
+pub(crate) type QueueId = Id<Queue>;
+
+/// What was declared. Messages and consumers that outlive the queue keep it.
+pub(crate) struct Definition {
+    pub name: BString,
+    pub vhost: VhostId,
+    pub vhost_name: BString,
+    pub durable: bool,
+    pub auto_delete: bool,
+    pub owner: Option<ConnectionId>,
+    pub arguments: TableBuf,
+    pub settings: Settings,
+}
+
+impl Definition {
+    pub fn resource(&self) -> Resource<'_> {
+        Resource { kind: "queue", name: self.name.as_ref(), vhost: self.vhost_name.as_ref() }
+    }
+
+    #[inline]
+    pub fn is_quorum(&self) -> bool {
+        self.settings.kind == QueueType::Quorum
+    }
+}
+
+/// Dead letters that an `at-least-once` queue keeps until their exchange can take them.
+#[derive(Default)]
+pub(crate) struct Parked {
+    pub entries: Vec<(Taken, Reason)>,
+    pub bytes: u64,
+    pub retries: u32,
+}
+
+pub(crate) struct Queue {
+    pub definition: Arc<Definition>,
+    pub ready: Ready,
+    pub rota: Rota,
+    pub parked: Parked,
+    pub unacked: u32,
+    pub counts: Counts,
+    pub inbound: Inbound,
+    /// When its timers are set for.
+    pub head_expires: Micros,
+    pub lease_ends: Micros,
+    pub retry_at: Micros,
+    /// The head got there by priority. RabbitMQ does not look at its TTL until something else moves or expires.
+    pub head_has_jumped: bool,
+    /// It has work left from a call that ran out of fuel.
+    pub is_postponed: bool,
+    /// A quorum queue under `reject-publish` refuses from passing its limit until it is back at four fifths.
+    pub is_refusing: bool,
+    /// Counts the times that it was found past its limit, which is when its publishers learn of it.
+    pub overflows: u64,
+}
+
+impl Queue {
+    pub fn new(definition: Definition) -> Self {
+        Self {
+            ready: Ready::new(&definition.settings),
+            definition: Arc::new(definition),
+            rota: Rota::default(),
+            parked: Parked::default(),
+            unacked: 0,
+            counts: Counts::default(),
+            inbound: Inbound::default(),
+            head_expires: NEVER,
+            lease_ends: NEVER,
+            retry_at: NEVER,
+            head_has_jumped: false,
+ is_postponed: false,
+            is_refusing: false,
+            overflows: 0,
+        }
+    }
+
+    /// The messages and bytes that count against the length limits.
+    #[inline]
+    fn load(&self) -> (u64, u64) {
+        (u64::from(self.ready.len()) + self.parked.entries.len() as u64, self.ready.bytes() + self.parked.bytes)
+    }
+
+    /// Whether it would be past a length limit with this many more messages and bytes.
+    #[inline]
+    pub fn is_over_limit_with(&self, messages: u64, bytes: u64) -> bool {
+        let (settings, load) = (&self.definition.settings, self.load());
+        load.0 + messages > settings.max_length || load.1 + bytes > settings.max_bytes
+    }
+
+    pub fn is_well_under_limit(&self) -> bool {
+        let (settings, load) = (&self.definition.settings, self.load());
+        load.0 <= settings.max_length.saturating_mul(4) / 5 && load.1 <= settings.max_bytes.saturating_mul(4) / 5
+    }
+}

@@ -1,0 +1,159 @@
+//! Ack, nack, reject and recover, and the transactions that defer them.
+
+use crate::broker::{Broker, Out};
+use crate::channel::Mode;
+use crate::consume::ConsumerId;
+use crate::queue::{QueueId, Taken};
+use crate::unacked::Delivery;
+use crate::{ChannelId, Error, Reason, refusal};
+use leveret_codec::method::{TxCommitOk, TxRollbackOk};
+use std::cmp::Reverse;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Outcome {
+    Ack,
+    Requeue,
+    Reject,
+    /// Its channel closed.
+    Abandon,
+}
+
+impl Outcome {
+    pub fn refused(requeue: bool) -> Self {
+        if requeue { Self::Requeue } else { Self::Reject }
+    }
+}
+
+impl Broker {
+    #[inline]
+    pub(crate) fn settle(&mut self, id: ChannelId, tag: u64, multiple: bool, outcome: Outcome, out: Out) -> Result<(), Error> {
+        let channel = &mut self.channels[id];
+        let unknown = || refusal!(PreconditionFailed, "unknown delivery tag {tag}");
+        // Taking them is the only step that can fail, so a bad tag changes nothing.
+        let (mut one, mut many);
+        let deliveries: &mut [Delivery] = if multiple {
+            many = channel.unacked.take_up_to(tag).ok_or_else(unknown)?;
+            &mut many
+        } else {
+            one = [channel.unacked.take(tag).ok_or_else(unknown)?];
+            &mut one
+        };
+        match &mut channel.mode {
+            Mode::Transactional(transaction) => match transaction.settlements.last_mut() {
+                Some((last, earlier)) if *last == outcome => earlier.extend_from_slice(deliveries),
+                _ => transaction.settlements.push((outcome, deliveries.to_vec())),
+            },
+            _ => self.finish_all(id, deliveries, outcome, out),
+        }
+        Ok(())
+    }
+
+    pub(crate) fn recover(&mut self, id: ChannelId, requeue: bool, out: Out) -> Result<(), Error> {
+        if !requeue {
+            return Err(refusal!(NotImplemented, "requeue=false"));
+        }
+        let mut deliveries = self.channels[id].unacked.take_up_to(0).unwrap_or_default();
+        self.finish_all(id, &mut deliveries, Outcome::Requeue, out);
+        Ok(())
+    }
+
+    /// As in RabbitMQ, a queue takes back one consumer's messages at a time, in the order of their tags, and delivers
+    /// in between.
+    #[inline]
+    fn finish_all(&mut self, id: ChannelId, deliveries: &mut [Delivery], outcome: Outcome, out: Out) {
+        let window = &mut self.channels[id].window;
+        if window.limit != 0 && window.used != 0 {
+            window.used -= deliveries.iter().filter(|held| !self.consumers[held.consumer].is_get()).count() as i64;
+        }
+        if deliveries.len() > 1 {
+            deliveries.sort_by_key(|delivery| {
+                let consumer = &self.consumers[delivery.consumer];
+                let priority = if consumer.definition.is_quorum() { 0 } else { delivery.taken.level };
+                (consumer.queue, &consumer.tag, delivery.consumer, Reverse(priority), delivery.tag)
+            });
+        }
+        for group in deliveries.chunk_by(|a, b| a.consumer == b.consumer) {
+            let consumer = group[0].consumer;
+            group.iter().for_each(|&delivery| self.finish(delivery, outcome));
+            if let Some((queue, has_woken)) = self.after_settling(consumer)
+                && (has_woken || outcome != Outcome::Ack)
+            {
+                self.serve(queue, out);
+            }
+        }
+        self.resume_throttled(id, out);
+    }
+
+    #[inline]
+    pub(crate) fn finish(&mut self, Delivery { mut taken, consumer, .. }: Delivery, outcome: Outcome) {
+        let consumer = &mut self.consumers[consumer];
+        consumer.held -= 1;
+        let id = consumer.queue;
+        // A queue can be deleted while a consumer still holds its messages.
+        let exists = self.queues.get_mut(id).is_some_and(|queue| {
+            queue.unacked -= 1;
+            queue.counts.acked += u64::from(outcome == Outcome::Ack);
+            true
+        });
+        if matches!(outcome, Outcome::Reject | Outcome::Abandon) && consumer.definition.is_quorum() {
+            taken.failures = taken.failures.saturating_add(1);
+        }
+        let reason = match outcome {
+            Outcome::Ack => return self.retire(taken.entry),
+            _ if !exists => Reason::QueueDeleted,
+            Outcome::Reject => Reason::Rejected,
+            _ if taken.returns >= consumer.definition.settings.delivery_limit => Reason::DeliveryLimit,
+            _ => return self.put_back(id, taken, outcome),
+        };
+        let definition = consumer.definition.clone();
+        self.evict(id, definition, taken, reason);
+    }
+
+    fn put_back(&mut self, id: QueueId, mut taken: Taken, outcome: Outcome) {
+        let serial = self.next_serial();
+        let queue = &mut self.queues[id];
+        // With no limit to end it, a message that is always requeued would otherwise hold up the rest for ever.
+        let to_back = outcome == Outcome::Requeue && queue.definition.settings.delivery_limit == u32::MAX;
+        taken.returns = (taken.returns + 1).min(u32::MAX - 1);
+        queue.head_has_jumped = false;
+        queue.ready.put_back(taken, self.messages.body_size(taken.entry.message), serial, to_back);
+    }
+
+    /// Returns the consumer's queue if it exists, and whether that may now have someone to deliver to.
+    #[inline]
+    pub(crate) fn after_settling(&mut self, id: ConsumerId) -> Option<(QueueId, bool)> {
+        let consumer = &mut self.consumers[id];
+        let queue_id = consumer.queue;
+        let woken = self.queues.get_mut(queue_id).map(|queue| {
+            let was_full = consumer.is_subscribed && consumer.rank.is_none() && !consumer.is_throttled;
+            if was_full {
+                queue.rota.join(id, consumer);
+            }
+            (queue_id, was_full || queue.definition.settings.single_active)
+        });
+        self.detach_if_done(id);
+        woken
+    }
+
+    pub(crate) fn commit(&mut self, id: ChannelId, out: Out) -> Result<TxCommitOk, Error> {
+        let transaction = self.channels[id].take_transaction()?;
+        let mut all_accepted = true;
+        for routed in transaction.publishes {
+            all_accepted &= self.distribute(id, routed.publish, &routed.targets, out);
+        }
+        for (outcome, mut deliveries) in transaction.settlements {
+            self.finish_all(id, &mut deliveries, outcome, out);
+        }
+        if all_accepted { Ok(TxCommitOk {}) } else { Err(refusal!(PreconditionFailed, "partial tx completion")) }
+    }
+
+    pub(crate) fn rollback(&mut self, id: ChannelId) -> Result<TxRollbackOk, Error> {
+        let channel = &mut self.channels[id];
+        let transaction = channel.take_transaction()?;
+        transaction.publishes.iter().for_each(|routed| self.messages.release(routed.publish.message));
+        // Backwards, so that what was taken from the front goes back at the front.
+        let settled = transaction.settlements.into_iter().flat_map(|(_, deliveries)| deliveries);
+        settled.rev().for_each(|delivery| channel.unacked.restore(delivery));
+        Ok(TxRollbackOk {})
+    }
+}

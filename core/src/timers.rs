@@ -1,0 +1,102 @@
+//! Every deadline in the broker, and what happens at each.
+
+use crate::broker::{Broker, Out};
+use crate::queue::QueueId;
+use crate::{ChannelId, Micros, NEVER, refusal};
+use std::collections::BTreeSet;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Timer {
+    /// The message at the head of a queue expires.
+    Expiry { queue: QueueId, dead_letters: bool },
+    /// An unused queue's `x-expires` is up.
+    Lease(QueueId),
+    /// A queue tries its parked dead letters again.
+    Retry(QueueId),
+    /// One of a channel's deliveries may have been held too long.
+    AckTimeout(ChannelId),
+}
+
+#[derive(Default)]
+pub(crate) struct Timers {
+    deadlines: BTreeSet<(Micros, Timer)>,
+    /// How many expiry timers belong to queues without and with a dead-letter exchange.
+    expiries: [u32; 2],
+}
+
+impl Timers {
+    /// Moves a timer. Its owner keeps the current deadline in `slot`.
+    #[inline]
+    pub fn set(&mut self, timer: Timer, slot: &mut Micros, deadline: Micros) {
+        if *slot == deadline {
+            return;
+        }
+        let was_set = self.deadlines.remove(&(std::mem::replace(slot, deadline), timer));
+        let is_set = deadline != NEVER && self.deadlines.insert((deadline, timer));
+        if let Timer::Expiry { dead_letters, .. } = timer {
+            let count = &mut self.expiries[usize::from(dead_letters)];
+            *count = *count + u32::from(is_set) - u32::from(was_set);
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.deadlines.len()
+    }
+}
+
+impl Broker {
+    /// When [`advance`](Self::advance) must next be called, or [`NEVER`].
+    #[inline]
+    pub fn deadline(&self) -> Micros {
+        self.timers.deadlines.first().map_or(NEVER, |first| first.0)
+    }
+
+    /// Whether a client could be waiting for what time alone will bring: a dead letter, an unblock or, if the host
+    /// reports drops, a drop. A host keeps its process alive for these.
+    pub fn deadline_is_awaited(&self, reports_drops: bool) -> bool {
+        let [dropping, dead_lettering] = self.timers.expiries;
+        let any_expiry_matters = !self.blocked.is_empty() || (reports_drops && self.connections.len() > 0);
+        (dead_lettering > 0 && self.consumers.len() > 0) || (dropping + dead_lettering > 0 && any_expiry_matters)
+    }
+
+    pub(crate) fn fire_timers(&mut self, out: Out) {
+        while self.fuel > 0
+            && let Some(&(_, timer)) = self.timers.deadlines.first().filter(|first| first.0 <= self.now.monotonic)
+        {
+            self.burn(0);
+            match timer {
+                Timer::Expiry { queue, .. } => {
+                    self.timers.set(timer, &mut self.queues[queue].head_expires, NEVER);
+                    self.queues[queue].head_has_jumped = false;
+                    self.serve(queue, out);
+                }
+                Timer::Lease(queue) => self.delete_queue(queue, None, out),
+                Timer::Retry(queue) => self.release_parked(queue, None),
+                Timer::AckTimeout(channel) => self.check_ack_timeout(channel, out),
+            }
+        }
+    }
+
+    fn check_ack_timeout(&mut self, id: ChannelId, out: Out) {
+        let channel = &mut self.channels[id];
+        let (mut earliest, mut timeout) = (NEVER, NEVER);
+        for delivery in channel.unacked.iter() {
+            if delivery.sent_at.saturating_add(channel.shortest_timeout) >= earliest {
+                break;
+            }
+            let allowed = self.consumers[delivery.consumer].timeout;
+            (earliest, timeout) = (earliest, timeout).min((delivery.sent_at.saturating_add(allowed), allowed));
+        }
+        self.timers.set(Timer::AckTimeout(id), &mut channel.ack_deadline, earliest);
+        if earliest <= self.now.monotonic {
+            let error = refusal!(
+                PreconditionFailed,
+                "delivery acknowledgement on channel {} timed out. Timeout value used: {} ms. This timeout value can \
+                 be configured, see consumers doc guide to learn more",
+                channel.address.channel,
+                timeout / 1000
+            );
+            self.fail(id, &error, (0, 0), out);
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Declaring and deleting exchanges.
+
+use super::VhostId;
+use crate::arguments::{check_equivalent, check_exchange_argument, check_same_flag};
+use crate::broker::Broker;
+use crate::names::without_line_breaks;
+use crate::routing::{Binding, Exchange, ExchangeId, Inbound, Routes, Start};
+use crate::{ChannelId, Error, refusal};
+use leveret_codec::method::{ExchangeDeclare, ExchangeDeclareOk, ExchangeDelete, ExchangeDeleteOk};
+use leveret_codec::{BStr, BString, Value};
+
+const ALTERNATE: &str = "alternate-exchange";
+
+pub(super) fn check_not_default(name: &BStr) -> Result<(), Error> {
+    if name.is_empty() { Err(refusal!(AccessRefused, "operation not permitted on the default exchange")) } else { Ok(()) }
+}
+
+impl Broker {
+    #[inline]
+    pub(crate) fn exchange_to_publish_to(&self, vhost: VhostId, name: &BStr) -> Result<Start, Error> {
+        let vhost = &self.vhosts[vhost];
+        match vhost.exchange(name) {
+            None => Err(vhost.exchange_resource(name).not_found()),
+            Some(Start::Exchange(id)) if self.exchanges[id].internal => {
+                Err(refusal!(AccessRefused, "cannot publish to internal {}", vhost.exchange_resource(name)))
+            }
+            Some(start) => Ok(start),
+        }
+    }
+
+    pub(crate) fn declare_exchange(&mut self, id: ChannelId, declare: ExchangeDeclare) -> Result<ExchangeDeclareOk, Error> {
+        let name = &*without_line_breaks(declare.exchange);
+        let vhost_id = self.channels[id].vhost;
+        let vhost = &self.vhosts[vhost_id];
+        let (resource, existing) = (vhost.exchange_resource(name), vhost.exchanges.get(name));
+        if declare.passive {
+            check_not_default(name)?;
+            return existing.map(|_| ExchangeDeclareOk {}).ok_or_else(|| resource.not_found());
+        }
+        let complaint = if declare.kind.is_empty() { "invalid" } else { "unknown" };
+        let routes = Routes::new(declare.kind, self.keys)
+            .ok_or_else(|| refusal!(PreconditionFailed, "{complaint} exchange type '{}'", declare.kind))?;
+        check_not_default(name)?;
+        if let Some(current) = existing.map(|&id| &self.exchanges[id]) {
+            let kind = |routes: &Routes| Some(Value::text(routes.kind()));
+            check_equivalent("type", kind(&current.routes), kind(&routes), resource)?;
+            check_same_flag("durable", current.durable, declare.durable, resource)?;
+            check_same_flag("auto_delete", current.auto_delete, declare.auto_delete, resource)?;
+            check_same_flag("internal", current.internal, declare.internal, resource)?;
+            let alternate = current.arguments.as_table().get(ALTERNATE);
+            check_equivalent(ALTERNATE, alternate, declare.arguments.get(ALTERNATE), resource)?;
+        } else {
+            resource.check_name()?;
+            check_exchange_argument(ALTERNATE, declare.arguments, resource)?;
+            self.create_exchange(vhost_id, ExchangeDeclare { exchange: name, ..declare }, routes);
+        }
+        Ok(ExchangeDeclareOk {})
+    }
+
+    pub(super) fn create_exchange(&mut self, vhost: VhostId, declare: ExchangeDeclare, routes: Routes) {
+        let id = self.exchanges.insert(Exchange {
+            name: declare.exchange.into(),
+            vhost,
+            durable: declare.durable,
+            auto_delete: declare.auto_delete,
+            internal: declare.internal,
+            arguments: declare.arguments.into(),
+            alternate: declare.arguments.get(ALTERNATE).and_then(Value::as_text).map(BString::from),
+            routes,
+            inbound: Inbound::new(),
+        });
+        self.vhosts[vhost].exchanges.insert(declare.exchange.into(), id);
+    }
+
+    pub(crate) fn delete_named_exchange(&mut self, id: ChannelId, delete: ExchangeDelete) -> Result<ExchangeDeleteOk, Error> {
+        let name = &*without_line_breaks(delete.exchange);
+        let vhost = &self.vhosts[self.channels[id].vhost];
+        let resource = vhost.exchange_resource(name);
+        check_not_default(name)?;
+        if name.starts_with(b"amq.") {
+            return Err(refusal!(AccessRefused, "deletion of system {resource} not allowed"));
+        }
+        if let Some(&exchange) = vhost.exchanges.get(name) {
+            if delete.if_unused && !self.exchanges[exchange].routes.bindings().is_empty() {
+                return Err(refusal!(PreconditionFailed, "{resource} in use"));
+            }
+            let bindings = self.remove_exchange(exchange);
+            self.remove_bindings(bindings);
+        }
+        Ok(ExchangeDeleteOk {})
+    }
+
+    /// Returns the bindings from it and to it, which the caller must remove.
+    pub(super) fn remove_exchange(&mut self, id: ExchangeId) -> Vec<Binding> {
+        let Some(exchange) = self.exchanges.remove(id) else { return Vec::new() };
+        self.vhosts[exchange.vhost].exchanges.swap_remove(&exchange.name);
+        exchange.routes.bindings().iter().cloned().chain(exchange.inbound).collect()
+    }
+}

@@ -1,0 +1,75 @@
+//! Virtual hosts, and the queues, exchanges and bindings that clients declare in them.
+
+mod bindings;
+mod exchanges;
+mod queues;
+
+use crate::{ChannelId, Error};
+use crate::arena::Id;
+use crate::broker::Broker;
+use crate::error::Resource;
+use crate::names::NameMap;
+use crate::queue::QueueId;
+use crate::routing::{ExchangeId, Routes, Start};
+use leveret_codec::method::ExchangeDeclare;
+use leveret_codec::{BStr, BString};
+
+pub(crate) type VhostId = Id<Vhost>;
+
+const STANDARD_EXCHANGES: [(&str, &str, bool); 7] = [
+    ("amq.direct", "direct", false),
+    ("amq.fanout", "fanout", false),
+    ("amq.topic", "topic", false),
+    ("amq.headers", "headers", false),
+    ("amq.match", "headers", false),
+    ("amq.rabbitmq.trace", "topic", true),
+    ("amq.rabbitmq.log", "topic", true),
+];
+
+pub(crate) struct Vhost {
+    pub name: BString,
+    pub queues: NameMap<QueueId>,
+    pub exchanges: NameMap<ExchangeId>,
+    /// The channels that await direct replies, by the name that their requests carry.
+    pub requesters: NameMap<ChannelId>,
+}
+
+impl Vhost {
+    #[inline]
+    pub fn exchange(&self, name: &BStr) -> Option<Start> {
+        if name.is_empty() { Some(Start::Default) } else { self.exchanges.get(name).copied().map(Start::Exchange) }
+    }
+
+    pub fn queue(&self, name: &BStr) -> Result<QueueId, Error> {
+        self.queues.get(name).copied().ok_or_else(|| self.queue_resource(name).not_found())
+    }
+
+    pub fn queue_resource<'a>(&'a self, name: &'a BStr) -> Resource<'a> {
+        Resource { kind: "queue", name, vhost: self.name.as_ref() }
+    }
+
+    pub fn exchange_resource<'a>(&'a self, name: &'a BStr) -> Resource<'a> {
+        Resource { kind: "exchange", name, vhost: self.name.as_ref() }
+    }
+}
+
+impl Broker {
+    /// Creates a virtual host with the standard exchanges, unless it exists.
+    pub fn add_vhost(&mut self, name: &BStr) {
+        if self.vhost_names.contains_key(name) {
+            return;
+        }
+        let vhost = self.vhosts.insert(Vhost {
+            name: name.into(),
+            queues: NameMap::with_hasher(self.keys),
+            exchanges: NameMap::with_hasher(self.keys),
+            requesters: NameMap::with_hasher(self.keys),
+        });
+        self.vhost_names.insert(name.into(), vhost);
+        for (exchange, kind, internal) in STANDARD_EXCHANGES {
+            let routes = Routes::new(kind.into(), self.keys).expect("a standard type");
+            let declare = ExchangeDeclare { exchange: exchange.into(), durable: true, internal, ..Default::default() };
+            self.create_exchange(vhost, declare, routes);
+        }
+    }
+}

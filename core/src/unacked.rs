@@ -1,0 +1,91 @@
+//! A channel's unacknowledged deliveries, by tag.
+
+use crate::Micros;
+use crate::consume::ConsumerId;
+use crate::queue::Taken;
+use std::collections::VecDeque;
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Delivery {
+    pub tag: u64,
+    pub taken: Taken,
+    pub consumer: ConsumerId,
+    pub sent_at: Micros,
+}
+
+/// Sorted by tag. Settling out of order leaves a hole, and holes are swept once they are half of the list.
+#[derive(Default)]
+pub(crate) struct Unacked {
+    slots: VecDeque<(Delivery, bool)>,
+    len: usize,
+}
+
+impl Unacked {
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    pub fn push(&mut self, delivery: Delivery) {
+        self.slots.push_back((delivery, true));
+        self.len += 1;
+    }
+
+    #[inline]
+    fn find(&self, tag: u64) -> Result<usize, usize> {
+        // Tags are consecutive unless there has been a sweep or a no-ack delivery.
+        let guess = tag.wrapping_sub(self.slots.front().map_or(0, |slot| slot.0.tag)) as usize;
+        match self.slots.get(guess) {
+            Some(slot) if slot.0.tag == tag => Ok(guess),
+            _ => self.slots.binary_search_by_key(&tag, |slot| slot.0.tag),
+        }
+    }
+
+    #[inline]
+    pub fn take(&mut self, tag: u64) -> Option<Delivery> {
+        let index = self.find(tag).ok()?;
+        let (delivery, is_held) = &mut self.slots[index];
+        let delivery = std::mem::take(is_held).then_some(*delivery)?;
+        self.len -= 1;
+        self.sweep();
+        Some(delivery)
+    }
+
+    /// Takes everything up to a tag that must itself be outstanding, or everything for tag 0.
+    pub fn take_up_to(&mut self, tag: u64) -> Option<Vec<Delivery>> {
+        let end = match tag {
+            0 => self.slots.len(),
+            _ => self.find(tag).ok().filter(|&index| self.slots[index].1)? + 1,
+        };
+        let taken: Vec<_> = self.slots.drain(..end).filter(|slot| slot.1).map(|slot| slot.0).collect();
+        self.len -= taken.len();
+        self.sweep();
+        Some(taken)
+    }
+
+    /// Undoes a take.
+    pub fn restore(&mut self, delivery: Delivery) {
+        match self.find(delivery.tag) {
+            Ok(index) => self.slots[index].1 = true,
+            Err(index) => self.slots.insert(index, (delivery, true)),
+        }
+        self.len += 1;
+    }
+
+    #[inline]
+    fn sweep(&mut self) {
+        while self.slots.front().is_some_and(|slot| !slot.1) {
+            self.slots.pop_front();
+        }
+        if self.slots.len() > 2 * self.len + 1024 {
+            self.slots.retain(|slot| slot.1);
+        }
+        if self.slots.capacity() > 4 * self.slots.len() + 4096 {
+            self.slots.shrink_to(2 * self.slots.len());
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Delivery> {
+        self.slots.iter().filter(|slot| slot.1).map(|slot| &slot.0)
+    }
+}

@@ -1,0 +1,73 @@
+import { availableMemory, randomWords } from '#platform';
+import type { Clock } from '../host/clock';
+import type { EngineName } from '../host/engine';
+
+/** The options of `Broker.open`. Sizes are in bytes and times in milliseconds. */
+export interface BrokerOptions {
+  /** By default native where it loads, and otherwise wasm. */
+  engine?: EngineName;
+  /** A `ManualClock` from `leveret/testing`. */
+  clock?: Clock;
+  /** Publishers are blocked while messages take more than this. By default a quarter of the memory, up to 1 GiB. */
+  memoryLimit?: number;
+  /** The largest body. 16 MiB by default. */
+  maxMessageSize?: number;
+  /** How deep header and argument tables may nest. 64 by default. */
+  maxTableNesting?: number;
+  /** How long a consumer may hold a message before its channel is closed. No limit by default. */
+  consumerTimeout?: number;
+  /** Whether a publish that reaches no queue is acked, as by RabbitMQ and by default, or nacked. */
+  unroutable?: 'ack' | 'nack';
+  /** Virtual hosts to create besides `/`. */
+  vhosts?: string[];
+}
+
+type Rule = [expected: string, accepts: (value: unknown) => boolean];
+
+const integer = (least: number, most: number): Rule => [
+  `an integer from ${least} to ${most}`,
+  (value) => Number.isInteger(value) && (value as number) >= least && (value as number) <= most,
+];
+const oneOf = (...choices: string[]): Rule => [
+  choices.map((choice) => `'${choice}'`).join(' or '),
+  (value) => choices.includes(value as string),
+];
+
+const RULES: Record<keyof BrokerOptions, Rule> = {
+  engine: oneOf('native', 'wasm'),
+  clock: ["a ManualClock from 'leveret/testing'", (value) => typeof (value as Clock)?.alarm === 'function'],
+  memoryLimit: integer(1, Number.MAX_SAFE_INTEGER),
+  maxMessageSize: integer(1, 512 << 20),
+  maxTableNesting: integer(1, 250),
+  consumerTimeout: integer(1, Number.MAX_SAFE_INTEGER),
+  unroutable: oneOf('ack', 'nack'),
+  vhosts: ['an array of names', (value) => Array.isArray(value) && value.every((name) => typeof name === 'string')],
+};
+
+export function checkOptions(options: BrokerOptions): void {
+  for (const [name, value] of Object.entries(options)) {
+    if (!Object.hasOwn(RULES, name)) {
+      throw new TypeError(`Unknown option '${name}'. The options are ${Object.keys(RULES).join(', ')}.`);
+    }
+    const [expected, accepts] = RULES[name as keyof BrokerOptions];
+    if (value !== undefined && !accepts(value)) throw new TypeError(`Option '${name}' must be ${expected}`);
+  }
+}
+
+/** Twice this, which is where publishes are refused, still leaves room in wasm's 4 GiB. */
+const WASM_MEMORY_LIMIT = 1.5 * 2 ** 30;
+
+/** The `Options` of `engine/src/lib.rs`. */
+export function engineOptions(options: BrokerOptions, engine: EngineName): object {
+  const { maxMessageSize, maxTableNesting, consumerTimeout, unroutable } = options;
+  const memoryLimit = options.memoryLimit ?? Math.min(Math.floor(availableMemory() / 4), 2 ** 30);
+  if (engine === 'wasm' && memoryLimit > WASM_MEMORY_LIMIT) {
+    throw new RangeError(`Option 'memoryLimit' can be at most ${WASM_MEMORY_LIMIT} on the wasm engine`);
+  }
+  const seed = randomWords(4);
+  return { broker: defined({ seed, memoryLimit, maxMessageSize, maxTableNesting, consumerTimeout, unroutable }) };
+}
+
+function defined(values: object): object {
+  return Object.fromEntries(Object.entries(values).filter(([, value]) => value !== undefined));
+}
