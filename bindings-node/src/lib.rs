@@ -55,7 +55,12 @@ impl Engine {
         monotonic: f64,
         wall: f64,
     ) -> Result<Unknown<'env>> {
-        env.to_js_value(&self.at(monotonic, wall)?.request(env.from_js_value(request)?).map_err(|error| Error::from_reason(error.to_string()))?)
+        env.to_js_value(
+            &self
+                .at(monotonic, wall)?
+                .request(env.from_js_value(request)?)
+                .map_err(|error| Error::from_reason(error.to_string()))?,
+        )
     }
 
     /// Gives the memory back now. The garbage collector cannot see how much there is.

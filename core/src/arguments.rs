@@ -88,7 +88,9 @@ pub(crate) fn check_arguments(rules: &[Rule], kind: QueueType, arguments: Table,
 pub(crate) fn check_exchange_argument(key: &str, arguments: Table, owner: Resource) -> Result<(), Error> {
     match arguments.get(key) {
         None | Some(Value::Text(_)) => Ok(()),
-        Some(value) => Err(refusal!(PreconditionFailed, "invalid type '{}' for arg '{key}' in {owner}", type_name(value))),
+        Some(value) => {
+            Err(refusal!(PreconditionFailed, "invalid type '{}' for arg '{key}' in {owner}", type_name(value)))
+        }
     }
 }
 
@@ -107,7 +109,10 @@ pub(crate) fn check_equivalent(
         Some(value) => format!("the value '{}' of type '{}'", Shown(value), type_name(value)),
     };
     let (received, current) = (describe(received), describe(current));
-    Err(refusal!(PreconditionFailed, "inequivalent arg '{key}' for {owner}: received {received} but current is {current}"))
+    Err(refusal!(
+        PreconditionFailed,
+        "inequivalent arg '{key}' for {owner}: received {received} but current is {current}"
+    ))
 }
 
 pub(crate) fn check_same_flag(key: &str, current: bool, received: bool, owner: Resource) -> Result<(), Error> {

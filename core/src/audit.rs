@@ -33,7 +33,10 @@ impl Broker {
         for (_, channel) in self.channels.iter() {
             entries.extend(channel.deliveries().map(|delivery| delivery.taken.entry));
             if let Mode::Transactional(transaction) = &channel.mode {
-                transaction.publishes.iter().for_each(|routed| *holders.entry(routed.publish.message).or_insert(0) += 1);
+                transaction
+                    .publishes
+                    .iter()
+                    .for_each(|routed| *holders.entry(routed.publish.message).or_insert(0) += 1);
             }
         }
         for exit in &self.exits {
@@ -63,7 +66,8 @@ impl Broker {
             ensure(is_listed == Some(consumer.is_subscribed), "a channel lists exactly its subscribers")?;
             let queue = self.queues.get(consumer.queue);
             ensure(queue.map_or(!consumer.is_subscribed, |queue| queue.rota.attached.contains(&id)), "attachment")?;
-            let is_stuck = consumer.is_subscribed && consumer.has_room() && consumer.rank.is_none() && !consumer.is_throttled;
+            let is_stuck =
+                consumer.is_subscribed && consumer.has_room() && consumer.rank.is_none() && !consumer.is_throttled;
             ensure(!is_stuck, "a consumer with room is in line")?;
             let is_stopped = channel.is_some_and(|channel| channel.is_paused || channel.window_is_full());
             ensure(!consumer.is_throttled || is_stopped, "only a stopped channel throttles")?;
@@ -73,8 +77,12 @@ impl Broker {
 
     fn audit_queues(&self) -> Result<(), Error> {
         for (_, queue) in self.queues.iter() {
-            let sizes: Vec<u64> = queue.ready.iter().map(|taken| self.messages.body_size(taken.entry.message).into()).collect();
-            ensure((sizes.len() as u32, sizes.iter().sum()) == (queue.ready.len(), queue.ready.bytes()), "queue length")?;
+            let sizes: Vec<u64> =
+                queue.ready.iter().map(|taken| self.messages.body_size(taken.entry.message).into()).collect();
+            ensure(
+                (sizes.len() as u32, sizes.iter().sum()) == (queue.ready.len(), queue.ready.bytes()),
+                "queue length",
+            )?;
             let consumers = || queue.rota.attached.iter().map(|&id| &self.consumers[id]);
             ensure(consumers().map(|consumer| consumer.held).sum::<u32>() == queue.unacked, "unacked count")?;
             let subscribed = consumers().filter(|consumer| consumer.is_subscribed).count();
@@ -83,7 +91,10 @@ impl Broker {
             ensure(settings.overflow != Overflow::DropHead || !queue.is_over_limit_with(0, 0), "length limit")?;
             if let Some(head) = queue.ready.head().filter(|_| !queue.is_postponed) {
                 ensure(queue.head_expires <= head.expires || queue.head_has_jumped, "the head's expiry has a timer")?;
-                ensure(settings.single_active || queue.rota.line.is_empty(), "nothing waits while a consumer has room")?;
+                ensure(
+                    settings.single_active || queue.rota.line.is_empty(),
+                    "nothing waits while a consumer has room",
+                )?;
             }
         }
         Ok(())
@@ -92,16 +103,19 @@ impl Broker {
     fn audit_owners(&self) -> Result<(), Error> {
         let listed: usize = self.connections.iter().map(|(_, connection)| connection.channels.len()).sum();
         ensure(listed == self.channels.len(), "a channel has a connection")?;
-        let mut owners = self.queues.iter().filter_map(|(_, queue)| queue.definition.owner).chain(self.blocked.iter().copied());
+        let mut owners =
+            self.queues.iter().filter_map(|(_, queue)| queue.definition.owner).chain(self.blocked.iter().copied());
         ensure(owners.all(|id| self.connections.get(id).is_some()), "a closed connection owns nothing")?;
         let requesters: usize = self.vhosts.iter().map(|(_, vhost)| vhost.requesters.len()).sum();
         let repliers = self.channels.iter().filter(|(_, channel)| channel.reply_consumer.is_some()).count();
         ensure(requesters == repliers, "a reply name has a channel")?;
 
-        let queue_timers = self.queues.iter().flat_map(|(_, queue)| [queue.head_expires, queue.lease_ends, queue.retry_at]);
+        let queue_timers =
+            self.queues.iter().flat_map(|(_, queue)| [queue.head_expires, queue.lease_ends, queue.retry_at]);
         let deadlines = queue_timers.chain(self.channels.iter().map(|(_, channel)| channel.ack_deadline));
         ensure(deadlines.filter(|&deadline| deadline != NEVER).count() == self.timers.len(), "a timer has an owner")?;
-        let outbound: BTreeSet<_> = self.exchanges.iter().flat_map(|(_, exchange)| exchange.routes.bindings()).collect();
+        let outbound: BTreeSet<_> =
+            self.exchanges.iter().flat_map(|(_, exchange)| exchange.routes.bindings()).collect();
         let to_queues = self.queues.iter().flat_map(|(_, queue)| &queue.inbound);
         let inbound = to_queues.chain(self.exchanges.iter().flat_map(|(_, exchange)| &exchange.inbound)).collect();
         ensure(outbound == inbound, "a binding has both ends")

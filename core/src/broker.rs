@@ -96,10 +96,16 @@ impl Broker {
     /// close has been sent.
     #[inline]
     pub fn call(&mut self, now: Time, channel: ChannelId, method: &Method, out: &mut dyn Effects) -> Result<(), Error> {
-        self.command(now, channel, || method.id(), out, |broker, out| match *method {
-            Method::BasicAck(ack) => broker.settle(channel, ack.delivery_tag, ack.multiple, Outcome::Ack, out),
-            _ => broker.run(channel, method, out),
-        })
+        self.command(
+            now,
+            channel,
+            || method.id(),
+            out,
+            |broker, out| match *method {
+                Method::BasicAck(ack) => broker.settle(channel, ack.delivery_tag, ack.multiple, Outcome::Ack, out),
+                _ => broker.run(channel, method, out),
+            },
+        )
     }
 
     /// Publishes a message.
@@ -176,7 +182,9 @@ impl Broker {
         if self.channels.get(channel).is_none() {
             return Err(refusal!(ChannelError, "the channel is closed"));
         }
-        self.step(now, out, |broker, out| run(broker, out).inspect_err(|error| broker.fail(channel, error, cause(), out)))
+        self.step(now, out, |broker, out| {
+            run(broker, out).inspect_err(|error| broker.fail(channel, error, cause(), out))
+        })
     }
 
     fn run(&mut self, id: ChannelId, method: &Method, out: Out) -> Result<(), Error> {
@@ -195,7 +203,9 @@ impl Broker {
             Method::QueuePurge(purge) => return self.purge(id, purge, out),
             Method::QueueDelete(delete) => return self.delete_named_queue(id, delete, out),
             Method::BasicRecoverAsync(recover) => return self.recover(id, recover.requeue, out),
-            Method::BasicRecover(recover) => (self.recover(id, recover.requeue, out).map(|()| BasicRecoverOk {})?.into(), false),
+            Method::BasicRecover(recover) => {
+                (self.recover(id, recover.requeue, out).map(|()| BasicRecoverOk {})?.into(), false)
+            }
             Method::QueueBind(bind) => (self.bind_queue(id, bind)?.into(), bind.no_wait),
             Method::QueueUnbind(unbind) => (self.unbind_queue(id, unbind)?.into(), false),
             Method::ExchangeDeclare(declare) => (self.declare_exchange(id, declare)?.into(), declare.no_wait),

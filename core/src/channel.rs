@@ -79,7 +79,9 @@ impl Channel {
         match self.mode {
             Mode::Plain => self.mode = Mode::Confirming { published: 0 },
             Mode::Confirming { .. } => {}
-            Mode::Transactional(_) => return Err(refusal!(PreconditionFailed, "cannot switch from tx to confirm mode")),
+            Mode::Transactional(_) => {
+                return Err(refusal!(PreconditionFailed, "cannot switch from tx to confirm mode"));
+            }
         }
         Ok(ConfirmSelectOk {})
     }
@@ -87,7 +89,9 @@ impl Channel {
     pub(crate) fn select_transactions(&mut self) -> Result<TxSelectOk, Error> {
         match self.mode {
             Mode::Plain => self.mode = Mode::Transactional(Transaction::default()),
-            Mode::Confirming { .. } => return Err(refusal!(PreconditionFailed, "cannot switch from confirm to tx mode")),
+            Mode::Confirming { .. } => {
+                return Err(refusal!(PreconditionFailed, "cannot switch from confirm to tx mode"));
+            }
             Mode::Transactional(_) => {}
         }
         Ok(TxSelectOk {})
@@ -113,7 +117,8 @@ impl Broker {
     /// # Errors
     /// The connection is closed.
     pub fn open_channel(&mut self, id: ConnectionId, number: u16) -> Result<ChannelId, Error> {
-        let connection = self.connections.get_mut(id).ok_or_else(|| refusal!(ChannelError, "the connection is closed"))?;
+        let connection =
+            self.connections.get_mut(id).ok_or_else(|| refusal!(ChannelError, "the connection is closed"))?;
         let channel = self.channels.insert(Channel {
             address: Address { channel: number, ..connection.address },
             connection: id,

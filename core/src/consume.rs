@@ -90,7 +90,13 @@ impl Broker {
         Ok(())
     }
 
-    fn subscribe(&mut self, channel: ChannelId, queue: QueueId, tag: BString, consume: BasicConsume) -> Result<(), Error> {
+    fn subscribe(
+        &mut self,
+        channel: ChannelId,
+        queue: QueueId,
+        tag: BString,
+        consume: BasicConsume,
+    ) -> Result<(), Error> {
         let (definition, rota) = (&self.queues[queue].definition, &self.queues[queue].rota);
         let (resource, single_active) = (definition.resource(), definition.settings.single_active);
         definition.settings.kind.check_consumer_arguments(consume.arguments, resource)?;
@@ -126,7 +132,10 @@ impl Broker {
     /// RabbitMQ knows a consumer by its channel and tag, so a new one takes over from a cancelled one with its name.
     fn cancelled_namesake(&self, channel: ChannelId, queue: QueueId, tag: &BString) -> Option<ConsumerId> {
         let rota = Some(&self.queues[queue].rota).filter(|rota| rota.attached.len() > rota.subscribed as usize)?;
-        rota.attached.iter().copied().find(|&id| self.consumers[id].channel == channel && self.consumers[id].tag == *tag)
+        rota.attached
+            .iter()
+            .copied()
+            .find(|&id| self.consumers[id].channel == channel && self.consumers[id].tag == *tag)
     }
 
     fn attach(&mut self, channel: ChannelId, queue: QueueId, no_ack: bool) -> ConsumerId {
@@ -245,7 +254,9 @@ impl Broker {
         match self.take_head(queue) {
             None => self.reply(id, false, BasicGetEmpty::default(), out),
             Some(taken) => {
-                while self.expire_head(queue) {}
+                // A quorum queue counts what is left before it looks at the next message, unless it settles this one.
+                let looks_ahead = get.no_ack || !self.queues[queue].definition.is_quorum();
+                while looks_ahead && self.expire_head(queue) {}
                 let getter = self.attach(id, queue, get.no_ack);
                 self.deliver(getter, taken, out);
                 self.detach_if_done(getter);

@@ -21,12 +21,18 @@ impl Broker {
         if !is_quorum {
             self.enforce_limits(id);
         }
+        // A quorum queue deals the messages out, and then sends each consumer its share at once.
+        let mut shares = (is_quorum && self.queues[id].rota.line.len() > 1).then(Vec::new);
         // One step is always made. A postponed queue makes no more, so that commands do not wait for its backlog.
-        while self.move_head(id, out) {
+        while self.move_head(id, shares.as_mut(), out) {
             if was_postponed || self.fuel <= 0 {
                 self.postpone(id);
                 break;
             }
+        }
+        if let Some(mut shares) = shares {
+            shares.sort_by_key(|share| share.0);
+            shares.into_iter().for_each(|(consumer, taken)| self.send(consumer, taken, out));
         }
         if is_quorum {
             self.enforce_limits(id);
@@ -35,7 +41,7 @@ impl Broker {
     }
 
     #[inline]
-    fn move_head(&mut self, id: QueueId, out: Out) -> bool {
+    fn move_head(&mut self, id: QueueId, shares: Option<&mut Vec<(ConsumerId, Taken)>>, out: Out) -> bool {
         if self.queues[id].ready.len() == 0 {
             return false;
         }
@@ -44,7 +50,11 @@ impl Broker {
         }
         let Some(consumer) = self.next_consumer(id) else { return false };
         let Some(taken) = self.take_head(id) else { return false };
-        self.deliver(consumer, taken, out);
+        self.assign(consumer, taken);
+        match shares {
+            Some(shares) => shares.push((consumer, taken)),
+            None => self.send(consumer, taken, out),
+        }
         true
     }
 
@@ -164,7 +174,9 @@ impl Broker {
             let channel = &mut self.channels[id];
             let after = channel.last_resumed.map_or(Bound::Unbounded, Bound::Excluded);
             let mut turns = channel.throttled.range((after, Bound::Unbounded)).chain(&channel.throttled);
-            let Some((&queue, _)) = turns.next().filter(|_| !channel.is_paused && !channel.window_is_full()) else { return };
+            let Some((&queue, _)) = turns.next().filter(|_| !channel.is_paused && !channel.window_is_full()) else {
+                return;
+            };
             channel.last_resumed = Some(queue);
             for waiting in channel.throttled.remove(&queue).unwrap_or_default() {
                 let consumer = &mut self.consumers[waiting];
@@ -175,8 +187,21 @@ impl Broker {
         }
     }
 
+    #[inline]
     pub(crate) fn deliver(&mut self, id: ConsumerId, taken: Taken, out: Out) {
+        self.assign(id, taken);
+        self.send(id, taken, out);
+    }
+
+    #[inline]
+    fn assign(&mut self, id: ConsumerId, taken: Taken) {
         let consumer = &mut self.consumers[id];
+        consumer.held += u32::from(!consumer.no_ack);
+        self.burn(self.messages.size(taken.entry.message));
+    }
+
+    fn send(&mut self, id: ConsumerId, taken: Taken, out: Out) {
+        let consumer = &self.consumers[id];
         let (channel, queue) = (&mut self.channels[consumer.channel], &mut self.queues[consumer.queue]);
         let is_quorum = consumer.definition.is_quorum();
         channel.last_tag += 1;
@@ -190,11 +215,15 @@ impl Broker {
             content = Content { properties: &counted, ..content };
         }
         let method = match consumer.is_get() {
-            true => BasicGetOk { delivery_tag, redelivered, exchange, routing_key, message_count: queue.ready.len() }.into(),
-            false => BasicDeliver { consumer_tag: consumer.tag.as_ref(), delivery_tag, redelivered, exchange, routing_key }.into(),
+            true => {
+                BasicGetOk { delivery_tag, redelivered, exchange, routing_key, message_count: queue.ready.len() }.into()
+            }
+            false => {
+                BasicDeliver { consumer_tag: consumer.tag.as_ref(), delivery_tag, redelivered, exchange, routing_key }
+                    .into()
+            }
         };
         out.send(channel.address, &method, Some(content));
-        let size = content.body.len() + content.properties.len();
 
         queue.counts.delivered += 1;
         queue.counts.redelivered += u64::from(redelivered);
@@ -205,7 +234,6 @@ impl Broker {
             let sent_at = self.now.monotonic;
             channel.unacked.push(Delivery { tag: delivery_tag, taken, consumer: id, sent_at });
             channel.window.used += i64::from(!is_quorum && !consumer.is_get());
-            consumer.held += 1;
             queue.unacked += 1;
             if consumer.timeout != NEVER {
                 channel.shortest_timeout = channel.shortest_timeout.min(consumer.timeout);
@@ -213,7 +241,6 @@ impl Broker {
                 self.timers.set(Timer::AckTimeout(consumer.channel), &mut channel.ack_deadline, deadline);
             }
         }
-        self.burn(size);
     }
 }
 

@@ -163,7 +163,11 @@ impl Broker {
 
     fn waiting(&self, taken: &Taken) -> WaitingInfo<'_> {
         let expires = Some(taken.entry.expires).filter(|&expires| expires != NEVER);
-        WaitingInfo { redelivered: taken.returns > 0, expires, message: self.messages.get(taken.entry.message).envelope }
+        WaitingInfo {
+            redelivered: taken.returns > 0,
+            expires,
+            message: self.messages.get(taken.entry.message).envelope,
+        }
     }
 
     fn named_queue(&self, vhost: &BStr, name: &BStr) -> Result<&Queue, Error> {

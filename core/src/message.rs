@@ -76,7 +76,8 @@ impl<'a> Message<'a> {
 
     #[inline]
     pub fn decode(bytes: &'a [u8]) -> Option<Self> {
-        let (&[flags, priority, exchange, key, e0, e1, e2, e3, p0, p1, p2, p3, f0, f1], rest) = bytes.split_first_chunk()?;
+        let (&[flags, priority, exchange, key, e0, e1, e2, e3, p0, p1, p2, p3, f0, f1], rest) =
+            bytes.split_first_chunk()?;
         let (exchange, rest) = rest.split_at_checked(exchange.into())?;
         let (key, rest) = rest.split_at_checked(key.into())?;
         let (extra_keys, rest) = rest.split_at_checked(u32::from_le_bytes([e0, e1, e2, e3]) as usize)?;
@@ -138,6 +139,11 @@ impl Messages {
     #[inline]
     pub fn body_size(&self, handle: Handle) -> u32 {
         self.slots[handle.0 as usize].body_size
+    }
+
+    #[inline]
+    pub fn size(&self, handle: Handle) -> usize {
+        self.slots[handle.0 as usize].bytes.len()
     }
 
     #[inline]

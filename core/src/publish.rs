@@ -35,7 +35,13 @@ impl Broker {
         Ok(())
     }
 
-    pub(crate) fn accept(&mut self, id: ChannelId, method: BasicPublish, content: Content, out: Out) -> Result<(), Error> {
+    pub(crate) fn accept(
+        &mut self,
+        id: ChannelId,
+        method: BasicPublish,
+        content: Content,
+        out: Out,
+    ) -> Result<(), Error> {
         if method.immediate {
             return Err(refusal!(NotImplemented, "immediate=true"));
         }
@@ -59,7 +65,14 @@ impl Broker {
             failures: 0,
         };
         if self.memory_used() > self.config.memory_ceiling() {
-            self.totals.report(Reason::MemoryLimit, self.vhosts[vhost].name.as_ref(), None, None, message.envelope, out);
+            self.totals.report(
+                Reason::MemoryLimit,
+                self.vhosts[vhost].name.as_ref(),
+                None,
+                None,
+                message.envelope,
+                out,
+            );
             return Err(refusal!(
                 PreconditionFailed,
                 "the broker is past its memory limit of {} bytes, and this publisher went on after connection.blocked",
@@ -155,9 +168,17 @@ impl Broker {
 
     /// Whether the target took the message, or `None` if it is gone. A dead letter has no `publisher`.
     #[inline]
-    pub(crate) fn hand_over(&mut self, target: Target, publish: Publish, publisher: Option<ChannelId>, out: Out) -> Option<bool> {
+    pub(crate) fn hand_over(
+        &mut self,
+        target: Target,
+        publish: Publish,
+        publisher: Option<ChannelId>,
+        out: Out,
+    ) -> Option<bool> {
         match target {
-            Target::Queue(queue) => self.queues.get(queue).is_some().then(|| self.enqueue(queue, publish, publisher, out)),
+            Target::Queue(queue) => {
+                self.queues.get(queue).is_some().then(|| self.enqueue(queue, publish, publisher, out))
+            }
             Target::Requester(channel) => {
                 let channel = self.channels.get_mut(channel?)?;
                 let consumer_tag = channel.reply_consumer.as_ref()?.tag.as_ref();
@@ -210,6 +231,9 @@ impl Broker {
             queue.ready.push(entry, level, size);
             if level > 0 && queue.ready.len() > 1 && !queue.definition.is_quorum() {
                 queue.head_has_jumped |= queue.ready.head().is_some_and(|head| head.id == entry_id);
+            }
+            if !queue.is_postponed {
+                self.enforce_limits(id);
             }
             self.serve(id, out);
         }

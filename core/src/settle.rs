@@ -26,7 +26,14 @@ impl Outcome {
 
 impl Broker {
     #[inline]
-    pub(crate) fn settle(&mut self, id: ChannelId, tag: u64, multiple: bool, outcome: Outcome, out: Out) -> Result<(), Error> {
+    pub(crate) fn settle(
+        &mut self,
+        id: ChannelId,
+        tag: u64,
+        multiple: bool,
+        outcome: Outcome,
+        out: Out,
+    ) -> Result<(), Error> {
         let channel = &mut self.channels[id];
         let unknown = || refusal!(PreconditionFailed, "unknown delivery tag {tag}");
         // Taking them is the only step that can fail, so a bad tag changes nothing.

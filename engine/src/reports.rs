@@ -1,7 +1,9 @@
 //! Owned copies of what the broker shows, shaped for JavaScript. Counts are `f64`, which both bindings pass as plain
 //! numbers, and properties and arguments stay encoded for the client's own decoder.
 
-use leveret_core::{DeadLetterFailure, Dropped, Envelope, Micros, QueueInfo, QueueType, Reason, Totals, UnackedInfo, WaitingInfo};
+use leveret_core::{
+    DeadLetterFailure, Dropped, Envelope, Micros, QueueInfo, QueueType, Reason, Totals, UnackedInfo, WaitingInfo,
+};
 use serde::Serialize;
 use serde_bytes::ByteBuf;
 

@@ -1,8 +1,8 @@
 //! Everything that a host asks off the message path. Both bindings pass these through serde.
 
 use crate::link::{Link, Phase};
-use crate::{Engine, Event, Limits, LinkId};
 use crate::reports::*;
+use crate::{Engine, Event, Limits, LinkId};
 use leveret_core::{Error, NEVER, refusal};
 use serde::{Deserialize, Serialize};
 
@@ -70,7 +70,9 @@ impl Engine {
         Ok(match request {
             Request::OpenLink { name } => {
                 let Limits { frame_max, channel_max } = self.limits;
-                Response::Link(self.wire.links.insert(Link { name, frame_max, channel_max, ..Link::default() }) as LinkId)
+                Response::Link(
+                    self.wire.links.insert(Link { name, frame_max, channel_max, ..Link::default() }) as LinkId
+                )
             }
             Request::CloseLink { link } => self.close_link(link).map(|()| Response::Done)?,
             Request::ForceClose { link, reason } => {
@@ -106,7 +108,9 @@ impl Engine {
             Request::Unacked { vhost, queue, limit } => {
                 let held = self.broker.unacked(vhost.as_str().into(), queue.as_str().into(), limit as usize)?;
                 let name = |peer: LinkId| self.wire.links[peer as usize].name.clone();
-                Response::Unacked(held.into_iter().map(|info| UnackedReport::new(info, name(info.holder.peer), now)).collect())
+                Response::Unacked(
+                    held.into_iter().map(|info| UnackedReport::new(info, name(info.holder.peer), now)).collect(),
+                )
             }
             Request::Stats {} => {
                 let broker = &self.broker;

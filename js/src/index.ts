@@ -1,6 +1,14 @@
 export { Broker, type BrokerEvents, type InspectOptions, type LocalConnectOptions } from './broker/broker';
 export type { BrokerOptions } from './broker/options';
-export type { BrokerStats, Drop, DropReason, QueueInfo, SeenMessage, UnackedMessage, WaitingMessage } from './broker/reports';
+export type {
+  BrokerStats,
+  Drop,
+  DropReason,
+  QueueInfo,
+  SeenMessage,
+  UnackedMessage,
+  WaitingMessage,
+} from './broker/reports';
 export { credentials } from './client/credentials';
 export { IllegalOperationError } from './client/errors';
 export type * from './client/types';

@@ -87,7 +87,7 @@ impl Queue {
             lease_ends: NEVER,
             retry_at: NEVER,
             head_has_jumped: false,
- is_postponed: false,
+            is_postponed: false,
             is_refusing: false,
             overflows: 0,
         }

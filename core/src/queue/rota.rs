@@ -29,7 +29,8 @@ impl Rota {
         if consumer.rank.is_none() {
             self.tickets += 1;
             let settings = &consumer.definition.settings;
-            let tie_break = if settings.single_active && consumer.definition.is_quorum() { consumer.prefetch } else { 0 };
+            let tie_break =
+                if settings.single_active && consumer.definition.is_quorum() { consumer.prefetch } else { 0 };
             let rank = (Reverse(consumer.priority), Reverse(tie_break), self.tickets);
             consumer.rank = Some(rank);
             self.line.insert(rank, id);

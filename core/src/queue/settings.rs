@@ -75,7 +75,10 @@ const QUEUE_RULES: [Rule; 22] = [
     Rule(
         "x-queue-leader-locator",
         BOTH,
-        Check::OneOf(&["client-local", "balanced", "random", "least-leaders", "min-masters"], "invalid_queue_locator_arg"),
+        Check::OneOf(
+            &["client-local", "balanced", "random", "least-leaders", "min-masters"],
+            "invalid_queue_locator_arg",
+        ),
     ),
     Rule("x-max-age", STREAM, Check::Any),
     Rule("x-stream-max-segment-size-bytes", STREAM, Check::Any),

@@ -11,7 +11,9 @@ use std::ops::Range;
 pub(crate) fn check_match_argument(arguments: Table) -> Result<(), Error> {
     match arguments.get("x-match") {
         None => Ok(()),
-        Some(Value::Text(mode)) if ["all", "any", "all-with-x", "any-with-x"].iter().any(|known| mode == known) => Ok(()),
+        Some(Value::Text(mode)) if ["all", "any", "all-with-x", "any-with-x"].iter().any(|known| mode == known) => {
+            Ok(())
+        }
         Some(Value::Text(mode)) => Err(refusal!(
             PreconditionFailed,
             "Invalid x-match field value <<\"{mode}\">>; expected all, any, all-with-x, or any-with-x"
@@ -102,7 +104,11 @@ impl HeadersIndex {
         for (key, value) in headers.iter() {
             let start = bytes.len();
             // RabbitMQ compares a message's timestamp in milliseconds with a binding's number.
-            let value = if let Value::Timestamp(seconds) = value { Value::Timestamp(seconds.wrapping_mul(1000)) } else { value };
+            let value = if let Value::Timestamp(seconds) = value {
+                Value::Timestamp(seconds.wrapping_mul(1000))
+            } else {
+                value
+            };
             write_condition(bytes, key, value);
             met.extend([start..start + 1 + key.len(), start..bytes.len()]);
         }

@@ -175,7 +175,14 @@ pub(crate) struct Router {
 impl Router {
     /// Sets `targets` to where the message goes, each once, oldest queue first.
     #[inline]
-    pub fn route(&mut self, exchanges: &Arena<Exchange>, vhost: &Vhost, start: Start, message: &Message, targets: &mut Vec<Target>) {
+    pub fn route(
+        &mut self,
+        exchanges: &Arena<Exchange>,
+        vhost: &Vhost,
+        start: Start,
+        message: &Message,
+        targets: &mut Vec<Target>,
+    ) {
         targets.clear();
         match start {
             Start::Default => message.routing_keys().for_each(|key| targets.extend(by_name(vhost, key))),
@@ -187,7 +194,14 @@ impl Router {
         }
     }
 
-    fn follow(&mut self, exchanges: &Arena<Exchange>, vhost: &Vhost, first: ExchangeId, message: &Message, targets: &mut Vec<Target>) {
+    fn follow(
+        &mut self,
+        exchanges: &Arena<Exchange>,
+        vhost: &Vhost,
+        first: ExchangeId,
+        message: &Message,
+        targets: &mut Vec<Target>,
+    ) {
         // Both stay empty, and so cost nothing, unless an exchange leads to another.
         let (mut pending, mut seen) = (Vec::new(), BTreeSet::new());
         let mut next = Some(first);

@@ -18,7 +18,13 @@ struct Node {
 
 impl Node {
     fn new(keys: Keys, is_hash: bool) -> Self {
-        Self { words: NameMap::with_hasher(keys), star: None, hash: None, is_hash, destinations: Destinations::default() }
+        Self {
+            words: NameMap::with_hasher(keys),
+            star: None,
+            hash: None,
+            is_hash,
+            destinations: Destinations::default(),
+        }
     }
 
     fn child(&self, word: &[u8]) -> Option<usize> {

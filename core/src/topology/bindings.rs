@@ -27,7 +27,8 @@ impl Broker {
     }
 
     pub(crate) fn bind_exchange(&mut self, id: ChannelId, bind: ExchangeBind) -> Result<ExchangeBindOk, Error> {
-        let binding = self.binding(id, bind.source, Named::Exchange(bind.destination), bind.routing_key, bind.arguments);
+        let binding =
+            self.binding(id, bind.source, Named::Exchange(bind.destination), bind.routing_key, bind.arguments);
         self.bind(id, binding?).map(|()| ExchangeBindOk {})
     }
 
@@ -38,12 +39,24 @@ impl Broker {
     }
 
     /// With no queue and no key, both are the name of the queue that was declared last.
-    fn expand_binding<'a>(&'a self, id: ChannelId, queue: &'a BStr, key: &'a BStr) -> Result<(Named<'a>, &'a BStr), Error> {
+    fn expand_binding<'a>(
+        &'a self,
+        id: ChannelId,
+        queue: &'a BStr,
+        key: &'a BStr,
+    ) -> Result<(Named<'a>, &'a BStr), Error> {
         let name = self.channels[id].expand(queue)?;
         Ok((Named::Queue(name), if queue.is_empty() && key.is_empty() { name } else { key }))
     }
 
-    fn binding(&self, id: ChannelId, source: &BStr, destination: Named, key: &BStr, arguments: Table) -> Result<Binding, Error> {
+    fn binding(
+        &self,
+        id: ChannelId,
+        source: &BStr,
+        destination: Named,
+        key: &BStr,
+        arguments: Table,
+    ) -> Result<Binding, Error> {
         let vhost = &self.vhosts[self.channels[id].vhost];
         let exchange = |name: &BStr| {
             let name = &*without_line_breaks(name);

@@ -12,7 +12,11 @@ use leveret_codec::{BStr, BString, Value};
 const ALTERNATE: &str = "alternate-exchange";
 
 pub(super) fn check_not_default(name: &BStr) -> Result<(), Error> {
-    if name.is_empty() { Err(refusal!(AccessRefused, "operation not permitted on the default exchange")) } else { Ok(()) }
+    if name.is_empty() {
+        Err(refusal!(AccessRefused, "operation not permitted on the default exchange"))
+    } else {
+        Ok(())
+    }
 }
 
 impl Broker {
@@ -28,7 +32,11 @@ impl Broker {
         }
     }
 
-    pub(crate) fn declare_exchange(&mut self, id: ChannelId, declare: ExchangeDeclare) -> Result<ExchangeDeclareOk, Error> {
+    pub(crate) fn declare_exchange(
+        &mut self,
+        id: ChannelId,
+        declare: ExchangeDeclare,
+    ) -> Result<ExchangeDeclareOk, Error> {
         let name = &*without_line_breaks(declare.exchange);
         let vhost_id = self.channels[id].vhost;
         let vhost = &self.vhosts[vhost_id];
@@ -72,7 +80,11 @@ impl Broker {
         self.vhosts[vhost].exchanges.insert(declare.exchange.into(), id);
     }
 
-    pub(crate) fn delete_named_exchange(&mut self, id: ChannelId, delete: ExchangeDelete) -> Result<ExchangeDeleteOk, Error> {
+    pub(crate) fn delete_named_exchange(
+        &mut self,
+        id: ChannelId,
+        delete: ExchangeDelete,
+    ) -> Result<ExchangeDeleteOk, Error> {
         let name = &*without_line_breaks(delete.exchange);
         let vhost = &self.vhosts[self.channels[id].vhost];
         let resource = vhost.exchange_resource(name);

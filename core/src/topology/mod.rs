@@ -4,13 +4,13 @@ mod bindings;
 mod exchanges;
 mod queues;
 
-use crate::{ChannelId, Error};
 use crate::arena::Id;
 use crate::broker::Broker;
 use crate::error::Resource;
 use crate::names::NameMap;
 use crate::queue::QueueId;
 use crate::routing::{ExchangeId, Routes, Start};
+use crate::{ChannelId, Error};
 use leveret_codec::method::ExchangeDeclare;
 use leveret_codec::{BStr, BString};
 

@@ -90,7 +90,10 @@ impl Broker {
         if !is_server_named {
             resource.check_name()?;
         } else if QueueType::of(declare.arguments, resource) == Ok(QueueType::Quorum) {
-            return Err(refusal!(PreconditionFailed, "Cannot declare a server-named queue for type rabbit_quorum_queue"));
+            return Err(refusal!(
+                PreconditionFailed,
+                "Cannot declare a server-named queue for type rabbit_quorum_queue"
+            ));
         }
         if let Some(&existing) = vhost.queues.get(&name) {
             return self.queues[existing].definition.check_redeclare(declare, owner).map(|()| existing);
@@ -98,7 +101,11 @@ impl Broker {
 
         check_exchange_argument("x-dead-letter-exchange", declare.arguments, resource)?;
         let settings = Settings::parse(declare.arguments, resource)?;
-        let unfit = [(declare.auto_delete, "auto-delete"), (declare.exclusive, "exclusive-owner"), (!declare.durable, "non-durable")];
+        let unfit = [
+            (declare.auto_delete, "auto-delete"),
+            (declare.exclusive, "exclusive-owner"),
+            (!declare.durable, "non-durable"),
+        ];
         if let Some((_, property)) = unfit.iter().find(|(is_so, _)| *is_so && settings.kind == QueueType::Quorum) {
             return Err(refusal!(PreconditionFailed, "invalid property '{property}' for {resource}"));
         }
@@ -180,7 +187,8 @@ impl Broker {
         if let Some(connection) = definition.owner.and_then(|owner| self.connections.get_mut(owner)) {
             connection.exclusive_queues.remove(&id);
         }
-        let mut subscribers: Vec<_> = rota.attached.into_iter().filter(|&id| self.consumers[id].is_subscribed).collect();
+        let mut subscribers: Vec<_> =
+            rota.attached.into_iter().filter(|&id| self.consumers[id].is_subscribed).collect();
         subscribers.sort_by_key(|&id| &self.consumers[id].tag);
         for subscriber in subscribers {
             let consumer = &self.consumers[subscriber];

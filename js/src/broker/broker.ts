@@ -76,7 +76,9 @@ export class Broker extends BrokerEmitter {
     checkOptions(options);
     if (place.key === 'memory:') return new Broker(await loadBinding(options.engine), options, () => {});
     if (shared.has(place.key) && Object.values(options).some((value) => value !== undefined)) {
-      throw new Error(`The broker at ${place.key} is open already, so it cannot take options. Open it before connecting.`);
+      throw new Error(
+        `The broker at ${place.key} is open already, so it cannot take options. Open it before connecting.`,
+      );
     }
     return Broker.at(place, options);
   }

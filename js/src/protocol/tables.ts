@@ -78,10 +78,10 @@ function writeAs(writer: Writer, type: unknown, value: unknown, limit: number): 
     case 'string':
       bytes[writer.at++] = tagOf('S');
       writer.longString(value as string);
- break;
+      break;
     case 'number':
       writeNumber(writer, value as number);
- break;
+      break;
     case 'boolean':
       bytes[writer.at++] = tagOf('t');
       bytes[writer.at++] = value ? 1 : 0;
@@ -91,14 +91,14 @@ function writeAs(writer: Writer, type: unknown, value: unknown, limit: number): 
         throw new TypeError('The value of an explicit table must be a table');
       }
       writeObject(writer, value, limit);
- break;
+      break;
     case 'object':
       writeObject(writer, value as object | null, limit);
- break;
+      break;
     case 'timestamp':
       bytes[writer.at++] = tagOf('T');
       writer.uint64(value as number);
- break;
+      break;
     case 'decimal':
       return writeDecimal(writer, value as { places: number; digits: number });
     default:
