@@ -8,10 +8,10 @@ import { fileURLToPath } from 'node:url';
 export const root = fileURLToPath(new URL('../..', import.meta.url));
 export const WASM_TARGET = 'wasm32-unknown-unknown';
 
-/** Output goes to stderr, because `npm pack` prints the tarball's name on stdout. */
-export function run(command, args, env = {}) {
+/** Output goes to stderr by default, because `npm pack` prints the tarball's name on stdout. */
+export function run(command, args, env = {}, stdout = 2) {
   const shell = process.platform === 'win32' && /^np[mx]$/.test(command);
-  execFileSync(command, args, { cwd: root, stdio: ['ignore', 2, 2], env: { ...process.env, ...env }, shell });
+  execFileSync(command, args, { cwd: root, stdio: ['ignore', stdout, 2], env: { ...process.env, ...env }, shell });
 }
 
 export const output = (command, args) => execFileSync(command, args, { cwd: root, encoding: 'utf8' }).trim();

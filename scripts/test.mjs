@@ -1,0 +1,30 @@
+// node scripts/test.mjs [rust] [wasm] [js]
+// Runs those suites, or all of them, and first builds what they need.
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { root, run, WASM_TARGET, wasmTools } from './build/tools.mjs';
+import { runParts } from './parts.mjs';
+
+const test = (command, args, env) => run(command, args, env, 'inherit');
+
+/** Node 20 takes no glob and Node 22 takes no folder, so the files are named one by one. */
+function testFiles(folder) {
+  return readdirSync(join(root, folder), { withFileTypes: true }).flatMap((entry) => {
+    const path = `${folder}/${entry.name}`;
+    if (entry.isDirectory()) return entry.name === 'node_modules' ? [] : testFiles(path);
+    return path.endsWith('.test.mjs') ? path : [];
+  });
+}
+
+await runParts({
+  // The bindings run only inside Node, so the next two suites test them.
+  rust: () => test('cargo', ['test', '--locked', '--workspace', '--exclude=leveret-node', '--exclude=leveret-wasm']),
+  wasm() {
+    const env = { CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUNNER: join(wasmTools(), 'wasm-bindgen-test-runner') };
+    test('cargo', ['test', '--locked', '-p', 'leveret-wasm', '--target', WASM_TARGET], env);
+  },
+  js() {
+    run(process.execPath, ['scripts/build.mjs']);
+    test(process.execPath, ['--test', '--test-reporter=spec', ...testFiles('tests')]);
+  },
+});

@@ -1,0 +1,24 @@
+// For suites that need a program which the build does not install.
+import { existsSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { delimiter, join } from 'node:path';
+
+export function isOnPath(program) {
+  return (process.env.PATH ?? '').split(delimiter).some((folder) => existsSync(join(folder, program)));
+}
+
+/** Whether `tests/support/rabbitmq` has a RabbitMQ, or can install one. */
+export function hasRabbitMq() {
+  const prefix = process.env.RABBITMQ_PREFIX || join(homedir(), '.cache', 'rabbitmq-4.2.5');
+  return existsSync(join(prefix, 'bin', 'rabbitmq-server')) || isOnPath('micromamba');
+}
+
+/**
+ * Options for `describe` or `it`, as in `describe('…', needs('RabbitMQ', hasRabbitMq()), …)`. Without the program
+ * the suite is skipped with the reason. With CI=true this throws instead, so that CI cannot pass by skipping.
+ */
+export function needs(program, isInstalled = isOnPath(program)) {
+  if (isInstalled) return {};
+  if (process.env.CI === 'true') throw new Error(`${program} is not installed, and no suite is skipped when CI=true`);
+  return { skip: `${program} is not installed` };
+}
