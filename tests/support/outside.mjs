@@ -3,9 +3,13 @@ import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
 
-export function isOnPath(program) {
-  return (process.env.PATH ?? '').split(delimiter).some((folder) => existsSync(join(folder, program)));
+/** Where a program is on PATH, or `undefined`. */
+export function locate(program) {
+  const paths = (process.env.PATH ?? '').split(delimiter).map((folder) => join(folder, program));
+  return paths.find((path) => existsSync(path));
 }
+
+export const isOnPath = (program) => locate(program) !== undefined;
 
 /** Whether `tests/support/rabbitmq` has a RabbitMQ, or can install one. */
 export function hasRabbitMq() {

@@ -1,0 +1,28 @@
+// One measurement in a process of its own, so that none inherits another's heap or compiled code.
+import { fork } from 'node:child_process';
+import { fileURLToPath } from 'node:url';
+
+const SELF = fileURLToPath(import.meta.url);
+const PATIENCE = 300_000;
+
+/** Resolves to what the `measure` export of the module at `url` returns for `job`. */
+export function inOwnProcess(url, job) {
+  return new Promise((resolve, reject) => {
+    const child = fork(SELF, { timeout: PATIENCE });
+    let result;
+    child.on('message', (message) => (result = message));
+    child.on('error', reject);
+    child.on('close', (code, signal) => {
+      if (code === 0 && result !== undefined) resolve(result);
+      else reject(new Error(`Measuring ${job.name} on ${job.side} gave no result (ended with ${signal ?? code})`));
+    });
+    child.send({ url, job });
+  });
+}
+
+if (process.argv[1] === SELF) {
+  process.once('message', async ({ url, job }) => {
+    const { measure } = await import(url);
+    process.send(await measure(job), () => process.exit(0));
+  });
+}

@@ -1,0 +1,15 @@
+// The rows of `npm run bench`. Each plays a function of workloads.mjs, by default the one of its own name.
+//   options      go to the workload
+//   count        messages a run, the same for Leveret and for the peer that the target names
+//   peer, times  the target: Leveret's rate is at least `times` that of `peer`
+//   also         other peers to show, each with a count that keeps the whole run near two minutes
+export const ROWS = [
+  { name: 'work', count: 300_000, peer: 'smqp', times: 4, also: { RabbitMQ: 40_000 } },
+  { name: 'properties', count: 300_000, peer: 'smqp', times: 3, also: { RabbitMQ: 30_000 } },
+  { name: 'requeue', count: 300_000, peer: 'smqp', times: 4, also: { RabbitMQ: 30_000 } },
+  { name: 'latency', count: 300_000, peer: 'smqp', times: 1, also: { RabbitMQ: 5_000 } },
+  { name: 'topic', count: 100_000, peer: 'RabbitMQ', times: 30, also: { smqp: 10_000 } },
+  { name: 'backlog', count: 100_000, peer: 'RabbitMQ', times: 30, also: { smqp: 20_000 } },
+  // smqp passes bodies by reference, so it has no figure here.
+  { name: '64kB', workload: 'work', options: { size: 65536, ahead: 200 }, count: 20_000, peer: 'RabbitMQ', times: 5 },
+];

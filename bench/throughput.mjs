@@ -1,0 +1,48 @@
+// Leveret's rates beside its peers'.
+import { inOwnProcess } from './cell.mjs';
+import { ENGINES, PEERS, SIDES } from './sides.mjs';
+import { grouped, printTable } from './table.mjs';
+
+/** Messages a second: the median of three runs after a warm-up, each on a new connection. */
+export async function measure({ side, workload, options, url }) {
+  const { [workload]: play } = await import('./workloads.mjs');
+  const rates = [];
+  for (const count of [Math.ceil(options.count / 4), options.count, options.count, options.count]) {
+    const broker = await SIDES[side]({ url });
+    const connection = await broker.connect();
+    const { seconds } = await play(connection, { ...options, count });
+    rates.push(count / seconds);
+    await connection.close();
+    await broker.close();
+  }
+  return rates.slice(1).sort((a, b) => a - b)[1];
+}
+
+/** The sides that a row is measured on, each with its count. */
+export function countsOf(row) {
+  return { ...Object.fromEntries([...ENGINES, row.peer].map((side) => [side, row.count])), ...row.also };
+}
+
+export async function compare(rows, { sides, url, count }) {
+  const lines = [];
+  for (const row of rows) {
+    const { name, workload = name } = row;
+    const rates = {};
+    for (const [side, ownCount] of Object.entries(countsOf(row)).filter(([side]) => sides.includes(side))) {
+      const options = { ...row.options, count: count ?? ownCount };
+      rates[side] = await inOwnProcess(import.meta.url, { name, side, workload, options, url });
+      console.error(`${name} on ${side}: ${grouped(rates[side])}`);
+    }
+    const figures = [...ENGINES, ...PEERS].map((side) => (rates[side] ? grouped(rates[side]) : '-'));
+    const verdicts = ENGINES.map((engine) => verdict(rates[engine] / rates[row.peer], row.times));
+    lines.push([name, ...figures, `${row.times} × ${row.peer}`, ...verdicts]);
+  }
+  const header = ['Workload', ...ENGINES, ...PEERS, 'Target', ...ENGINES.map((engine) => `${engine} ratio`)];
+  printTable('Messages a second', header, lines);
+}
+
+function verdict(ratio, target) {
+  if (Number.isNaN(ratio)) return '-';
+  // Rounded down, so that a near miss never reads as the target.
+  return `${(Math.floor(ratio * 100) / 100).toFixed(2)} ${ratio >= target ? 'met' : 'missed'}`;
+}
