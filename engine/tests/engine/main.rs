@@ -1,0 +1,6 @@
+//! The engine, driven with real frames on a fake clock. Only `host` calls the engine's API.
+
+mod conformance;
+mod framing;
+mod host;
+mod links;

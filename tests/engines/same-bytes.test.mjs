@@ -1,0 +1,90 @@
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { Random } from '../differential/random.mjs';
+import { greeting, randomCommand, randomQueues, reopenChannel } from './random-frames.mjs';
+import { nativeEngine, wasmEngine } from './raw-engines.mjs';
+
+const [IDLE, BUSY, OUTPUT] = [0, 1, 2];
+const EPOCH = 1_700_000_000_000;
+const [CONNECTION_CLOSE, CHANNEL_CLOSE, DELIVER] = [0x000a0032, 0x00140028, 0x003c003c];
+
+/** One engine under a seed's random clients. The transcript holds every event, output and report. */
+class Run {
+  transcript = [];
+  deliveries = 0;
+  #now = 0;
+  /** For each link, the unsettled tags of each channel. */
+  #links = new Map();
+
+  constructor(createEngine, seed) {
+    const random = new Random(seed);
+    const queues = randomQueues(random);
+    const broker = { seed: [seed, 2, 3, 2 ** 32 - 1], memoryLimit: random.pick([100_000, 2 ** 30]) };
+    this.engine = createEngine({ broker });
+    this.#request({ reportDrops: { enabled: true } });
+    for (let step = 0; step < 1000; step++) {
+      while (this.#links.size < 3) this.#connect();
+      const [link, tags] = random.pick(this.#links);
+      const channel = random.between(1, 2);
+      this.engine.write(
+        link,
+        randomCommand(random, queues, channel, () => tags[channel].pop()),
+      );
+      if (random.chance(0.2)) this.#now += random.between(0, 100_000) / 1000;
+      if (random.chance(0.5)) this.#settle();
+      if (step % 100 === 99) for (const name of ['queues', 'stats', 'drops', 'status']) this.#request({ [name]: {} });
+    }
+  }
+
+  #request(request) {
+    const response = this.engine.raw.request(request, this.#now, EPOCH + this.#now);
+    // "Nothing" may be null or undefined, and cloning turns a Buffer into a plain Uint8Array.
+    this.transcript.push(structuredClone(response ?? null));
+    return response;
+  }
+
+  #connect() {
+    const link = this.#request({ openLink: { name: 'client' } });
+    this.#links.set(link, { 1: [], 2: [] });
+    this.engine.write(link, greeting());
+  }
+
+  #settle() {
+    const { raw } = this.engine;
+    const turn = () => raw.turn(this.#now, EPOCH + this.#now);
+    for (let event = turn(); event !== IDLE; event = event === BUSY ? turn() : raw.poll()) {
+      this.transcript.push(event);
+      if ((event & 15) === OUTPUT) this.#receive(event >>> 4);
+    }
+  }
+
+  #receive(link) {
+    const bytes = this.engine.read(link);
+    const tags = this.#links.get(link);
+    this.transcript.push(bytes);
+    for (let at = 0; at < bytes.length; at += 8 + bytes.readUInt32BE(at + 3)) {
+      const channel = bytes.readUInt16BE(at + 1);
+      const id = bytes[at] === 1 && bytes.readUInt32BE(at + 7);
+      if (id === DELIVER) {
+        this.deliveries++;
+        tags[channel].push(Number(bytes.readBigUInt64BE(at + 12 + bytes[at + 11])));
+      } else if (id === CHANNEL_CLOSE) {
+        tags[channel] = [];
+        this.engine.write(link, reopenChannel(channel));
+      } else if (id === CONNECTION_CLOSE) {
+        this.#links.delete(link);
+        this.#request({ closeLink: { link } });
+      }
+    }
+  }
+}
+
+for (let seed = 1; seed <= 8; seed++) {
+  test(`seed ${seed} gives the same bytes on native and wasm`, () => {
+    const [native, wasm] = [nativeEngine, wasmEngine].map((createEngine) => new Run(createEngine, seed));
+
+    assert.ok(native.deliveries > 50, `only ${native.deliveries} deliveries were compared`);
+    for (const [index, entry] of native.transcript.entries()) assert.deepEqual(wasm.transcript[index], entry);
+    assert.equal(wasm.transcript.length, native.transcript.length);
+  });
+}
