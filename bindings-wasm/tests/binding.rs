@@ -69,14 +69,15 @@ impl Host {
     fn settle(&mut self) -> (Vec<u32>, Vec<u8>) {
         let (mut events, mut output) = (Vec::new(), Vec::new());
         let mut event = self.engine.turn(self.now, self.now);
-        while event != Event::Idle.into() {
+        while event != u32::from(Event::Idle) {
             events.push(event);
             // Allocating can grow the memory, which detaches any view made before.
             let start = output.len();
             output.resize(start + self.engine.output_length(self.link), 0);
             self.view(self.engine.output(self.link).addr(), output.len() - start).copy_to(&mut output[start..]);
             self.engine.consume_output(self.link);
-            event = if event == Event::Busy.into() { self.engine.turn(self.now, self.now) } else { self.engine.poll() };
+            event =
+                if event == u32::from(Event::Busy) { self.engine.turn(self.now, self.now) } else { self.engine.poll() };
         }
         (events, output)
     }
