@@ -1,80 +1,106 @@
 //! The engine's calls through napi. A panic becomes a JavaScript error rather than the end of the process.
+//!
+//! They are functions of a handle because napi's checks on each call of a method cost more than a short turn does.
 
 use napi::bindgen_prelude::{BufferSlice, Unknown};
 use napi::{Env, Error, Result};
 use napi_derive::napi;
+use slab::Slab;
+use std::cell::RefCell;
 
+thread_local! {
+    static ENGINES: RefCell<Slab<leveret_engine::Engine>> = const { RefCell::new(Slab::new()) };
+}
+
+fn with<T>(handle: u32, call: impl FnOnce(&mut leveret_engine::Engine) -> T) -> Result<T> {
+    ENGINES.with_borrow_mut(|engines| engines.get_mut(handle as usize).map(call)).ok_or_else(|| error("no such engine"))
+}
+
+fn error(reason: impl ToString) -> Error {
+    Error::from_reason(reason.to_string())
+}
+
+/// Owns an engine, so that the garbage collector frees one that was never closed.
 #[napi]
-pub struct Engine(Option<leveret_engine::Engine>);
+pub struct Engine(Option<u32>);
 
 #[napi]
 impl Engine {
     #[napi(constructor, catch_unwind)]
     pub fn new(env: &Env, options: Unknown) -> Result<Self> {
-        Ok(Self(Some(leveret_engine::Engine::new(env.from_js_value(options)?))))
+        let engine = leveret_engine::Engine::new(env.from_js_value(options)?);
+        Ok(Self(Some(ENGINES.with_borrow_mut(|engines| engines.insert(engine)) as u32)))
     }
 
-    #[napi(catch_unwind)]
-    pub fn write(&mut self, link: u32, bytes: &[u8], length: u32) -> Result<()> {
-        let room = self.engine()?.input(link, length as usize).ok_or_else(|| Error::from_reason("no such link"))?;
-        room.copy_from_slice(&bytes[..length as usize]);
-        Ok(())
-    }
-
-    /// Returns the first event.
-    #[napi(catch_unwind)]
-    pub fn turn(&mut self, monotonic: f64, wall: f64) -> Result<u32> {
-        self.at(monotonic, wall)?.turn();
-        self.poll()
-    }
-
-    #[napi(catch_unwind)]
-    pub fn poll(&mut self) -> Result<u32> {
-        Ok(self.engine()?.poll().into())
-    }
-
-    #[napi(catch_unwind)]
-    pub fn output_length(&mut self, link: u32) -> Result<u32> {
-        Ok(self.engine()?.output(link).len() as u32)
-    }
-
-    #[napi(catch_unwind)]
-    pub fn read(&mut self, link: u32, mut into: BufferSlice, offset: u32) -> Result<()> {
-        let engine = self.engine()?;
-        let output = engine.output(link);
-        into[offset as usize..][..output.len()].copy_from_slice(output);
-        engine.consume_output(link);
-        Ok(())
-    }
-
-    #[napi(catch_unwind)]
-    pub fn request<'env>(
-        &mut self,
-        env: &'env Env,
-        request: Unknown,
-        monotonic: f64,
-        wall: f64,
-    ) -> Result<Unknown<'env>> {
-        env.to_js_value(
-            &self
-                .at(monotonic, wall)?
-                .request(env.from_js_value(request)?)
-                .map_err(|error| Error::from_reason(error.to_string()))?,
-        )
+    #[napi(getter)]
+    pub fn handle(&self) -> Option<u32> {
+        self.0
     }
 
     /// Gives the memory back now. The garbage collector cannot see how much there is.
     #[napi(catch_unwind)]
     pub fn free(&mut self) {
-        self.0 = None;
+        if let Some(handle) = self.0.take() {
+            // When the thread ends, the engines may be gone before their owners.
+            _ = ENGINES.try_with(|engines| engines.borrow_mut().remove(handle as usize));
+        }
     }
+}
 
-    fn at(&mut self, monotonic: f64, wall: f64) -> Result<&mut leveret_engine::Engine> {
-        self.engine()?.set_time(monotonic, wall);
-        self.engine()
+impl Drop for Engine {
+    fn drop(&mut self) {
+        self.free();
     }
+}
 
-    fn engine(&mut self) -> Result<&mut leveret_engine::Engine> {
-        self.0.as_mut().ok_or_else(|| Error::from_reason("the engine has been freed"))
-    }
+#[napi(catch_unwind)]
+pub fn write(handle: u32, link: u32, bytes: BufferSlice, length: u32) -> Result<()> {
+    let bytes = &bytes[..length as usize];
+    with(handle, |engine| engine.input(link, bytes.len()).map(|room| room.copy_from_slice(bytes)))?
+        .ok_or_else(|| error("no such link"))
+}
+
+/// Returns the first event.
+#[napi(catch_unwind)]
+pub fn turn(handle: u32, monotonic: f64, wall: f64) -> Result<u32> {
+    with(handle, |engine| {
+        engine.set_time(monotonic, wall);
+        engine.turn();
+        engine.poll().into()
+    })
+}
+
+#[napi(catch_unwind)]
+pub fn poll(handle: u32) -> Result<u32> {
+    with(handle, |engine| engine.poll().into())
+}
+
+/// Returns the length of the link's output, and moves it into `into` if it fits.
+#[napi(catch_unwind)]
+pub fn read(handle: u32, link: u32, mut into: BufferSlice, offset: u32) -> Result<u32> {
+    with(handle, |engine| {
+        let output = engine.output(link);
+        let length = output.len();
+        if let Some(room) = into.get_mut(offset as usize..offset as usize + length) {
+            room.copy_from_slice(output);
+            engine.consume_output(link);
+        }
+        length as u32
+    })
+}
+
+#[napi(catch_unwind)]
+pub fn request<'env>(
+    env: &'env Env,
+    handle: u32,
+    request: Unknown,
+    monotonic: f64,
+    wall: f64,
+) -> Result<Unknown<'env>> {
+    let request = env.from_js_value(request)?;
+    let response = with(handle, |engine| {
+        engine.set_time(monotonic, wall);
+        engine.request(request)
+    });
+    env.to_js_value(&response?.map_err(error)?)
 }

@@ -89,26 +89,28 @@ impl<'a> Frame<'a> {
     }
 }
 
-#[inline(always)]
-fn write_frame(out: &mut Vec<u8>, kind: u8, channel: u16, fill: impl FnOnce(&mut Writer)) {
-    let [high, low] = channel.to_be_bytes();
-    out.extend_from_slice(&[kind, high, low]);
-    Writer::new(out).sized(fill);
-    out.push(END);
+fn frame_start(kind: u8, channel: u16, size: usize) -> [u8; 7] {
+    let ([c0, c1], [s0, s1, s2, s3]) = (channel.to_be_bytes(), (size as u32).to_be_bytes());
+    [kind, c0, c1, s0, s1, s2, s3]
 }
 
 /// Appends a method frame.
 pub fn write_method(out: &mut Vec<u8>, channel: u16, method: &Method) {
-    write_frame(out, 1, channel, |writer| method.write(writer));
+    out.extend_from_slice(&frame_start(1, channel, 0)[..3]);
+    Writer::new(out).sized(|writer| method.write(writer));
+    out.push(END);
 }
 
 /// Appends a content header, and the body in frames of at most `frame_max` bytes.
-pub fn write_content(out: &mut Vec<u8>, channel: u16, content: Content, frame_max: u32) {
-    write_frame(out, 2, channel, |writer| {
-        writer.write(u32::from(BASIC_CLASS) << 16).write(content.body.len() as u64);
-        writer.out.extend_from_slice(content.properties);
-    });
-    for part in content.body.chunks(frame_max.max(MIN_FRAME_MAX) as usize - OVERHEAD) {
-        write_frame(out, 3, channel, |writer| writer.out.extend_from_slice(part));
+pub fn write_content(out: &mut Vec<u8>, channel: u16, Content { properties, mut body }: Content, frame_max: u32) {
+    out.extend_from_slice(&frame_start(2, channel, 12 + properties.len()));
+    Writer::new(out).write(u32::from(BASIC_CLASS) << 16).write(body.len() as u64);
+    out.extend_from_slice(properties);
+    out.push(END);
+    let part_size = frame_max.max(MIN_FRAME_MAX) as usize - OVERHEAD;
+    while let Some(part) = body.split_off(..body.len().min(part_size)).filter(|part| !part.is_empty()) {
+        out.extend_from_slice(&frame_start(3, channel, part.len()));
+        out.extend_from_slice(part);
+        out.push(END);
     }
 }

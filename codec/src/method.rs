@@ -1,7 +1,7 @@
 //! Every method of AMQP 0-9-1 and RabbitMQ's extensions. Types and fields have the specification's names.
 #![allow(missing_docs)]
 
-use crate::wire::{Reader, Writer};
+use crate::wire::{Field, Reader, Writer};
 use crate::{BStr, DecodeError, Table};
 
 macro_rules! methods {
@@ -10,6 +10,18 @@ macro_rules! methods {
             #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
             pub struct $name $(<$life>)? {
                 $(pub $field: $type,)*
+            }
+
+            impl<'a> Field<'a> for $name $(<$life>)? {
+                #[inline]
+                fn read(_reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
+                    Ok(Self { $($field: _reader.read()?,)* })
+                }
+
+                #[inline]
+                fn write(self, writer: &mut Writer) {
+                    writer.write(($class << 16 | $id) as u32)$(.write(self.$field))*;
+                }
             }
 
             impl<'a> From<$name $(<$life>)?> for Method<'a> {
@@ -27,34 +39,67 @@ macro_rules! methods {
         }
 
         impl<'a> Method<'a> {
-            /// Reads the payload of a method frame.
-            #[inline(always)]
-            pub fn decode(payload: &'a [u8], max_nesting: u8) -> Result<Self, DecodeError> {
-                let mut reader = Reader::new(payload, max_nesting);
-                let method = match (reader.read::<u16>()?, reader.read::<u16>()?) {
-                    $(($class, $id) => Self::$name($name { $($field: reader.read()?,)* }),)*
-                    (class, id) => return Err(DecodeError::UnknownMethod(class, id)),
-                };
-                reader.finish()?;
-                Ok(method)
+            #[inline(never)]
+            fn read_any(id: (u16, u16), reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
+                match id {
+                    $(($class, $id) => reader.read().map(Self::$name),)*
+                    (class, id) => Err(DecodeError::UnknownMethod(class, id)),
+                }
             }
 
             /// The class id and the method id.
+            #[inline]
             pub fn id(&self) -> (u16, u16) {
                 match self {
                     $(Self::$name(_) => ($class, $id),)*
                 }
             }
 
-            #[inline(always)]
-            pub(crate) fn write(&self, writer: &mut Writer) {
+            #[inline(never)]
+            fn write_any(&self, writer: &mut Writer) {
                 match *self {
-                    $(Self::$name($name { $($field,)* }) => writer.write(($class << 16 | $id) as u32)$(.write($field))*,)*
-                };
+                    $(Self::$name(method) => method.write(writer),)*
+                }
             }
         }
     };
 }
+
+// Only the methods on the message path are inlined. With all of them in one function, wasm runs at a fifth of the speed.
+impl<'a> Method<'a> {
+    /// Reads the payload of a method frame.
+    #[inline]
+    pub fn decode(payload: &'a [u8], max_nesting: u8) -> Result<Self, DecodeError> {
+        let mut reader = Reader::new(payload, max_nesting);
+        let method = Self::read_any((reader.read()?, reader.read()?), &mut reader)?;
+        reader.finish().map(|()| method)
+    }
+
+    #[inline(always)]
+    pub(crate) fn write(&self, writer: &mut Writer) {
+        match *self {
+            Self::BasicDeliver(deliver) => deliver.write(writer),
+            _ => self.write_any(writer),
+        }
+    }
+}
+
+macro_rules! quick_decode {
+    ($($name:ty)*) => {$(
+        impl<'a> $name {
+            /// This method, if that is what the payload holds. It costs less than [`Method::decode`].
+            #[inline(always)]
+            pub fn decode(payload: &'a [u8]) -> Option<Self> {
+                let mut reader = Reader::new(payload, 0);
+                if (reader.read().ok()?, reader.read().ok()?) != Method::from(Self::default()).id() {
+                    return None;
+                }
+                reader.read().ok().filter(|_| reader.rest.is_empty())
+            }
+        }
+    )*};
+}
+quick_decode!(BasicPublish<'a> BasicAck);
 
 methods! {
     10 10 ConnectionStart<'a> {

@@ -6,7 +6,7 @@ use crate::connection::Connection;
 use crate::consume::Consumer;
 use crate::exit::Exit;
 use crate::inspect::Totals;
-use crate::message::Messages;
+use crate::message::{Messages, SpareBuffers};
 use crate::names::{Keys, NameMap};
 use crate::queue::{Queue, QueueId};
 use crate::routing::{Exchange, Router};
@@ -42,6 +42,7 @@ pub struct Broker {
     pub(crate) channels: Arena<Channel>,
     pub(crate) consumers: Arena<Consumer>,
     pub(crate) messages: Messages,
+    pub(crate) spare_buffers: SpareBuffers,
     pub(crate) timers: Timers,
     pub(crate) router: Router,
 
@@ -72,6 +73,7 @@ impl Broker {
             channels: Arena::default(),
             consumers: Arena::default(),
             messages: Messages::default(),
+            spare_buffers: SpareBuffers::default(),
             timers: Timers::default(),
             router: Router::default(),
             exits: VecDeque::new(),

@@ -75,7 +75,7 @@ impl Broker {
     #[inline]
     pub(crate) fn expire_head(&mut self, id: QueueId) -> bool {
         let queue = &self.queues[id];
-        let has_expired = queue.ready.head().is_some_and(|head| head.expires <= self.now.monotonic);
+        let has_expired = queue.ready.head_expires() <= self.now.monotonic;
         has_expired && !queue.head_has_jumped && self.evict_head(id, Reason::Expired)
     }
 
@@ -103,7 +103,7 @@ impl Broker {
     #[inline]
     pub(crate) fn watch_head(&mut self, id: QueueId) {
         let queue = &mut self.queues[id];
-        let expires = queue.ready.head().filter(|_| !queue.is_postponed).map_or(NEVER, |head| head.expires);
+        let expires = if queue.is_postponed { NEVER } else { queue.ready.head_expires() };
         if (expires < queue.head_expires || expires == NEVER) && !queue.head_has_jumped {
             let timer = Timer::Expiry { queue: id, dead_letters: queue.definition.settings.dead_letter.is_some() };
             self.timers.set(timer, &mut queue.head_expires, expires);

@@ -51,7 +51,7 @@ impl Broker {
     #[inline]
     pub(crate) fn retire(&mut self, entry: Entry) {
         self.totals.retired += 1;
-        self.messages.release(entry.message);
+        self.messages.release(entry.message, &mut self.spare_buffers);
     }
 
     pub(crate) fn run_exits(&mut self, out: Out) {
@@ -136,7 +136,8 @@ impl Broker {
         if targets.is_empty() {
             return Err(failure);
         }
-        let (size, priority, copy) = (message.envelope.content.body.len(), message.priority, message.encode());
+        let (size, priority, copy) =
+            (message.envelope.content.body.len(), message.priority, message.encode(&mut self.spare_buffers));
         if must_arrive && targets.iter().any(|&target| self.is_full(target, size as u64)) {
             return Err(DeadLetterFailure::NoRoute);
         }
@@ -145,7 +146,7 @@ impl Broker {
         for target in targets {
             self.hand_over(target, publish, None, out);
         }
-        self.messages.release(publish.message);
+        self.messages.release(publish.message, &mut self.spare_buffers);
         self.totals.dead_lettered += 1;
         Ok(())
     }

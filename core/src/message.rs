@@ -5,7 +5,7 @@ use leveret_codec::{BStr, Content, Properties};
 use slab::Slab;
 
 /// What the allocator and the table add to a message.
-const MESSAGE_OVERHEAD: u64 = 56;
+const MESSAGE_OVERHEAD: u64 = 72;
 /// What each queue that holds it adds.
 const HOLDER_OVERHEAD: u64 = 24;
 
@@ -55,7 +55,7 @@ pub(crate) struct Message<'a> {
 }
 
 impl<'a> Message<'a> {
-    pub fn encode(&self) -> Encoded {
+    pub fn encode(&self, spares: &mut SpareBuffers) -> Encoded {
         let Envelope { exchange, routing_key, content: Content { properties, body } } = self.envelope;
         let flags = u8::from(self.is_persistent) * PERSISTENT + u8::from(self.has_died) * HAS_DIED;
         let mut header = [0; HEADER];
@@ -64,14 +64,14 @@ impl<'a> Message<'a> {
         header[8..12].copy_from_slice(&(properties.len() as u32).to_le_bytes());
         header[12..].copy_from_slice(&self.failures.to_le_bytes());
         let names = exchange.len() + routing_key.len() + self.extra_keys.0.len();
-        let mut bytes = Vec::with_capacity(HEADER + names + properties.len() + body.len());
+        let mut bytes = spares.take(HEADER + names + properties.len() + body.len());
         bytes.extend_from_slice(&header);
         for part in [exchange, routing_key, self.extra_keys.0, properties, body] {
             if !part.is_empty() {
                 bytes.extend_from_slice(part);
             }
         }
-        Encoded { bytes: bytes.into(), body_size: body.len() as u32 }
+        Encoded { bytes, body_size: body.len() as u32 }
     }
 
     #[inline]
@@ -106,13 +106,46 @@ impl<'a> Message<'a> {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Handle(u32);
 
+const SIZE_STEP: usize = 32;
+const LARGEST_SPARE: usize = 2048;
+const SPARE_BYTES: usize = 1 << 20;
+
+/// The buffers of small messages that have left, by size. Reusing one costs a fraction of freeing and allocating.
+#[derive(Default)]
+pub(crate) struct SpareBuffers {
+    by_size: Vec<Vec<Vec<u8>>>,
+    bytes: usize,
+}
+
+impl SpareBuffers {
+    #[inline]
+    fn take(&mut self, size: usize) -> Vec<u8> {
+        let steps = size.div_ceil(SIZE_STEP);
+        let spare = self.by_size.get_mut(steps).and_then(Vec::pop);
+        spare.inspect(|buffer| self.bytes -= buffer.capacity()).unwrap_or_else(|| Vec::with_capacity(steps * SIZE_STEP))
+    }
+
+    #[inline]
+    fn give(&mut self, mut buffer: Vec<u8>) {
+        let steps = buffer.capacity() / SIZE_STEP;
+        if buffer.capacity() <= LARGEST_SPARE && self.bytes < SPARE_BYTES {
+            if self.by_size.len() <= steps {
+                self.by_size.resize_with(steps + 1, Vec::new);
+            }
+            buffer.clear();
+            self.bytes += buffer.capacity();
+            self.by_size[steps].push(buffer);
+        }
+    }
+}
+
 pub(crate) struct Encoded {
-    bytes: Box<[u8]>,
+    bytes: Vec<u8>,
     body_size: u32,
 }
 
 struct Slot {
-    bytes: Box<[u8]>,
+    bytes: Vec<u8>,
     body_size: u32,
     holders: u32,
 }
@@ -153,12 +186,14 @@ impl Messages {
     }
 
     #[inline]
-    pub fn release(&mut self, handle: Handle) {
+    pub fn release(&mut self, handle: Handle, spares: &mut SpareBuffers) {
         let slot = &mut self.slots[handle.0 as usize];
         slot.holders -= 1;
         self.memory -= HOLDER_OVERHEAD;
         if slot.holders == 0 {
-            self.memory -= self.slots.remove(handle.0 as usize).bytes.len() as u64 + MESSAGE_OVERHEAD;
+            let bytes = self.slots.remove(handle.0 as usize).bytes;
+            self.memory -= bytes.len() as u64 + MESSAGE_OVERHEAD;
+            spares.give(bytes);
             // A slab never shrinks by itself, and a drained backlog should give its memory back.
             if self.slots.is_empty() && self.slots.capacity() > 1 << 16 {
                 self.slots = Slab::new();

@@ -83,7 +83,12 @@ impl Broker {
         let mut targets = std::mem::take(&mut self.router.spare_targets);
         self.router.route(&self.exchanges, &self.vhosts[vhost], exchange, &message, &mut targets);
         let (priority, mandatory) = (message.priority, method.mandatory);
-        let publish = Publish { message: self.messages.insert(message.encode()), priority, ttl, mandatory };
+        let publish = Publish {
+            message: self.messages.insert(message.encode(&mut self.spare_buffers)),
+            priority,
+            ttl,
+            mandatory,
+        };
         if let Mode::Transactional(transaction) = &mut self.channels[id].mode {
             transaction.publishes.push(Routed { publish, targets: targets.clone() });
         } else {
@@ -162,7 +167,7 @@ impl Broker {
             self.totals.report(Reason::Unroutable, self.vhosts[channel.vhost].name.as_ref(), None, None, envelope, out);
             accepted = self.config.unroutable == Unroutable::Ack;
         }
-        self.messages.release(publish.message);
+        self.messages.release(publish.message, &mut self.spare_buffers);
         accepted
     }
 
@@ -232,10 +237,14 @@ impl Broker {
             if level > 0 && queue.ready.len() > 1 && !queue.definition.is_quorum() {
                 queue.head_has_jumped |= queue.ready.head().is_some_and(|head| head.id == entry_id);
             }
-            if !queue.is_postponed {
-                self.enforce_limits(id);
+            let may_lead = queue.definition.is_quorum() && queue.ready.head_expires() != NEVER;
+            // Behind a message that no consumer could take, a new one changes nothing unless it overflows the queue.
+            if queue.ready.len() == 1 || queue.is_postponed || may_lead || queue.is_over_limit_with(0, 0) {
+                if !queue.is_postponed {
+                    self.enforce_limits(id);
+                }
+                self.serve(id, out);
             }
-            self.serve(id, out);
         }
         true
     }

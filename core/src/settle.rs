@@ -79,8 +79,14 @@ impl Broker {
                 (consumer.queue, &consumer.tag, delivery.consumer, Reverse(priority), delivery.tag)
             });
         }
-        for group in deliveries.chunk_by(|a, b| a.consumer == b.consumer) {
-            let consumer = group[0].consumer;
+        let mut rest = &*deliveries;
+        while let Some(&Delivery { consumer, .. }) = rest.first() {
+            let definition = &self.consumers[consumer].definition;
+            // What goes to the back of a quorum queue goes one message at a time.
+            let is_lone =
+                outcome == Outcome::Requeue && definition.is_quorum() && definition.settings.delivery_limit == u32::MAX;
+            let count = if is_lone { 1 } else { rest.iter().take_while(|other| other.consumer == consumer).count() };
+            let group = rest.split_off(..count).unwrap_or_default();
             group.iter().for_each(|&delivery| self.finish(delivery, outcome));
             if let Some((queue, has_woken)) = self.after_settling(consumer)
                 && (has_woken || outcome != Outcome::Ack)
@@ -157,7 +163,10 @@ impl Broker {
     pub(crate) fn rollback(&mut self, id: ChannelId) -> Result<TxRollbackOk, Error> {
         let channel = &mut self.channels[id];
         let transaction = channel.take_transaction()?;
-        transaction.publishes.iter().for_each(|routed| self.messages.release(routed.publish.message));
+        transaction
+            .publishes
+            .iter()
+            .for_each(|routed| self.messages.release(routed.publish.message, &mut self.spare_buffers));
         // Backwards, so that what was taken from the front goes back at the front.
         let settled = transaction.settlements.into_iter().flat_map(|(_, deliveries)| deliveries);
         settled.rev().for_each(|delivery| channel.unacked.restore(delivery));

@@ -6,7 +6,7 @@ use crate::assembly::Assembly;
 use crate::link::{Channel, Phase};
 use crate::{Engine, LinkId};
 use leveret_codec::frame::Payload;
-use leveret_codec::method::{BasicPublish, ChannelCloseOk, ChannelOpenOk};
+use leveret_codec::method::{BasicAck, BasicPublish, ChannelCloseOk, ChannelOpenOk};
 use leveret_codec::{Content, Frame, Method};
 use leveret_core::{ChannelId, ConnectionId, Error, refusal};
 
@@ -20,7 +20,9 @@ impl Engine {
         let mut inbox = std::mem::take(&mut link.inbox);
         let mut input = inbox.unread();
         let share_ends = self.wire.produced + OUTPUT_SHARE;
-        while self.wire.produced < share_ends && self.read_next(id, &mut input) {}
+        while self.wire.produced < share_ends
+            && (self.read_common(id, &mut input).is_some() || self.read_next(id, &mut input))
+        {}
         let has_more = self.wire.produced >= share_ends && !input.is_empty();
         inbox.keep_last(input.len(), &mut self.wire.spare_inboxes);
         let link = self.wire.link(id);
@@ -28,8 +30,28 @@ impl Engine {
         has_more
     }
 
-    /// Reads one frame or one whole publish. False if the input holds no whole frame.
+    /// Reads an ack, or a publish whose frames are all here. That is nearly all that clients send.
     #[inline(always)]
+    fn read_common(&mut self, id: LinkId, input: &mut &[u8]) -> Option<()> {
+        let (link, mut rest) = (self.wire.link(id), *input);
+        let frame_max = link.frame_max;
+        let Frame { channel: number, payload: Payload::Method(payload) } = Frame::take(&mut rest, frame_max).ok()??
+        else {
+            return None;
+        };
+        let channel = link.channel(number).filter(|channel| channel.assembly.is_none())?.id?;
+        if let Some(ack) = BasicAck::decode(payload) {
+            _ = self.broker.call(self.now, channel, &ack.into(), &mut self.wire);
+        } else {
+            let (publish, content) = (BasicPublish::decode(payload)?, take_content(&mut rest, number, frame_max)?);
+            _ = self.broker.publish(self.now, channel, publish, content, &mut self.wire);
+        }
+        *input = rest;
+        Some(())
+    }
+
+    /// Reads any one frame. False if the input holds no whole one.
+    #[inline(never)]
     fn read_next(&mut self, id: LinkId, input: &mut &[u8]) -> bool {
         let link = self.wire.link(id);
         match link.phase {
@@ -42,7 +64,7 @@ impl Engine {
             _ => match Frame::take(input, link.frame_max) {
                 Ok(Some(frame)) => {
                     let mut cause = (0, 0);
-                    if let Err(error) = self.on_frame(id, frame, input, &mut cause) {
+                    if let Err(error) = self.on_frame(id, frame, &mut cause) {
                         self.refuse(id, &error, cause);
                     }
                 }
@@ -57,11 +79,10 @@ impl Engine {
         !input.is_empty()
     }
 
-    #[inline(always)]
-    fn on_frame(&mut self, id: LinkId, frame: Frame, rest: &mut &[u8], cause: &mut (u16, u16)) -> Result<(), Error> {
+    fn on_frame(&mut self, id: LinkId, frame: Frame, cause: &mut (u16, u16)) -> Result<(), Error> {
         let number = frame.channel;
         let link = self.wire.link(id);
-        let (phase, frame_max) = (link.phase, link.frame_max);
+        let phase = link.phase;
         let (open, assembly) = link.channel(number).map_or((None, None), |ch| (ch.id, ch.assembly.take()));
         if let (Some(channel), Some(assembly)) = (open, assembly) {
             *cause = Method::from(BasicPublish::default()).id();
@@ -78,10 +99,9 @@ impl Engine {
         let method = Method::decode(payload, self.broker.config().max_table_nesting)
             .map_err(|error| refusal!(SyntaxError, "cannot decode a method: {error}"))?;
         match (open, &method) {
-            (Some(channel), &Method::BasicPublish(publish)) => match take_content(rest, number, frame_max) {
-                Some(content) => _ = self.broker.publish(self.now, channel, publish, content, &mut self.wire),
-                None => self.keep_assembly(id, number, Box::new(Assembly::new(publish))),
-            },
+            (Some(_), &Method::BasicPublish(publish)) => {
+                self.keep_assembly(id, number, Box::new(Assembly::new(publish)))
+            }
             (Some(channel), Method::ChannelClose(_)) => {
                 self.broker.close_channel(self.now, channel, &mut self.wire);
                 self.wire.reply(id, number, ChannelCloseOk {});
@@ -161,11 +181,10 @@ impl Engine {
     }
 }
 
-/// Takes a publish's content if it follows at once and in one body frame, as it nearly always does.
+/// Takes a publish's content if it follows at once and in one body frame.
 #[inline(always)]
 fn take_content<'a>(input: &mut &'a [u8], channel: u16, frame_max: u32) -> Option<Content<'a>> {
-    let mut rest = *input;
-    let mut next = || Frame::take(&mut rest, frame_max).ok()?.filter(|frame| frame.channel == channel);
+    let mut next = || Frame::take(input, frame_max).ok()?.filter(|frame| frame.channel == channel);
     let Payload::Header { body_size, properties } = next()?.payload else { return None };
     let body = match body_size {
         0 => &[],
@@ -174,6 +193,5 @@ fn take_content<'a>(input: &mut &'a [u8], channel: u16, frame_max: u32) -> Optio
             _ => return None,
         },
     };
-    *input = rest;
     Some(Content { properties, body })
 }

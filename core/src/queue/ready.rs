@@ -1,8 +1,8 @@
 //! The messages that wait in a queue, in the order in which they will leave it.
 
 use super::{QueueType, Settings};
-use crate::Micros;
 use crate::message::Handle;
+use crate::{Micros, NEVER};
 use std::collections::{BTreeMap, VecDeque};
 
 /// One queue's hold on a message. It is packed because there is one for every waiting message.
@@ -101,12 +101,22 @@ pub(crate) struct Ready {
     /// Where a quorum queue is in its cycle of [`HIGH_SHARE`].
     turn: u8,
     len: u32,
+    /// How many have a TTL.
+    expiring: u32,
     bytes: u64,
 }
 
 impl Ready {
     pub fn new(settings: &Settings) -> Self {
-        Self { levels: Vec::new(), kind: settings.kind, max_priority: settings.max_priority, turn: 0, len: 0, bytes: 0 }
+        Self {
+            levels: Vec::new(),
+            kind: settings.kind,
+            max_priority: settings.max_priority,
+            turn: 0,
+            len: 0,
+            expiring: 0,
+            bytes: 0,
+        }
     }
 
     #[inline]
@@ -130,7 +140,8 @@ impl Ready {
     }
 
     #[inline]
-    fn add(&mut self, priority: u8, size: u32) -> &mut Level {
+    fn add(&mut self, entry: Entry, priority: u8, size: u32) -> &mut Level {
+        self.expiring += u32::from(entry.expires != NEVER);
         self.len += 1;
         self.bytes += u64::from(size);
         let index = self.levels.partition_point(|level| level.priority > priority);
@@ -143,7 +154,7 @@ impl Ready {
 
     #[inline]
     pub fn push(&mut self, entry: Entry, level: u8, size: u32) {
-        let chunks = &mut self.add(level, size).fresh;
+        let chunks = &mut self.add(entry, level, size).fresh;
         match chunks.back_mut() {
             Some(chunk) if chunk.len() < CHUNK => chunk.push_back(entry),
             last => {
@@ -161,7 +172,7 @@ impl Ready {
             QueueType::Classic => (taken.level, taken.entry.id),
             QueueType::Quorum => (if to_back { NORMAL } else { RETURNED }, serial),
         };
-        self.add(level, size).returned.insert(position, Taken { level, ..taken });
+        self.add(taken.entry, level, size).returned.insert(position, Taken { level, ..taken });
     }
 
     /// Which level is next, given each level's priority and the position of its head.
@@ -189,10 +200,16 @@ impl Ready {
     }
 
     #[inline]
+    pub fn head_expires(&self) -> Micros {
+        if self.expiring == 0 { NEVER } else { self.head().map_or(NEVER, |head| head.expires) }
+    }
+
+    #[inline]
     pub fn pop(&mut self, size_of: impl FnOnce(&Entry) -> u32) -> Option<Taken> {
         let level = self.next_level()?;
         let taken = self.levels[level].pop()?;
         self.len -= 1;
+        self.expiring -= u32::from(taken.entry.expires != NEVER);
         self.bytes -= u64::from(size_of(&taken.entry));
         self.count_turn(taken.level);
         Some(taken)
@@ -206,7 +223,7 @@ impl Ready {
 
     /// Leaves it empty.
     pub fn take_all(&mut self) -> Self {
-        std::mem::replace(self, Self { levels: Vec::new(), turn: 0, len: 0, bytes: 0, ..*self })
+        std::mem::replace(self, Self { levels: Vec::new(), turn: 0, len: 0, expiring: 0, bytes: 0, ..*self })
     }
 
     /// The entries in the order in which they would leave.

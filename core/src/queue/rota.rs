@@ -2,15 +2,15 @@
 
 use crate::consume::{Consumer, ConsumerId};
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, VecDeque};
 
 /// A place in the line: by priority, then by a tie-break that only quorum queues use, then by arrival.
 pub(crate) type Rank = (Reverse<i64>, Reverse<u32>, u64);
 
 #[derive(Default)]
 pub(crate) struct Rota {
-    /// The consumers that are not known to be full.
-    pub line: BTreeMap<Rank, ConsumerId>,
+    /// The consumers that are not known to be full, sorted. They nearly always leave at the front and join at the back.
+    pub line: VecDeque<(Rank, ConsumerId)>,
     /// Every consumer, with the cancelled ones and the `get`s that still hold messages.
     pub attached: BTreeSet<ConsumerId>,
     /// How many of those are subscribed.
@@ -33,19 +33,26 @@ impl Rota {
                 if settings.single_active && consumer.definition.is_quorum() { consumer.prefetch } else { 0 };
             let rank = (Reverse(consumer.priority), Reverse(tie_break), self.tickets);
             consumer.rank = Some(rank);
-            self.line.insert(rank, id);
+            match self.line.back() {
+                Some(last) if last.0 > rank => {
+                    self.line.insert(self.line.partition_point(|other| other.0 < rank), (rank, id))
+                }
+                _ => self.line.push_back((rank, id)),
+            }
         }
     }
 
     #[inline]
     pub fn leave(&mut self, consumer: &mut Consumer) {
-        if let Some(rank) = consumer.rank.take() {
-            self.line.remove(&rank);
+        match consumer.rank.take() {
+            Some(rank) if self.line[0].0.2 == rank.2 => _ = self.line.pop_front(),
+            Some(rank) => _ = self.line.remove(self.line.partition_point(|other| other.0 < rank)),
+            None => {}
         }
     }
 
     #[inline]
     pub fn first(&self) -> Option<ConsumerId> {
-        self.line.first_key_value().map(|(_, &id)| id)
+        self.line.front().map(|first| first.1)
     }
 }

@@ -9,9 +9,8 @@ export interface Engine {
   /** Returns the first event. */
   turn(monotonic: number, wall: number): number;
   poll(): number;
-  outputLength(link: number): number;
-  /** Moves all of the link's output into `into`. */
-  read(link: number, into: Buffer, offset: number): void;
+  /** Returns the length of the link's output, and moves it into `into` if it fits. */
+  read(link: number, into: Buffer, offset: number): number;
   request(request: object, monotonic: number, wall: number): unknown;
   free(): void;
 }

@@ -2,7 +2,7 @@ import { Buffer } from 'node:buffer';
 import { elapsed, nextTask } from '#platform';
 import { toError } from '../client/errors';
 import type { Gauge, Sink } from '../client/outbox';
-import type { Alarm, Clock } from './clock';
+import { type Alarm, type Clock, systemClock } from './clock';
 import { BACKLOGGED, BUSY, DROPS, ENDED, type Engine, OUTPUT, STATUS, type Status } from './engine';
 
 /** Milliseconds of turns after which timers and sockets get theirs. */
@@ -64,7 +64,7 @@ export class Host {
   private fed = 0;
   private onQuiet: (() => void)[] = [];
   private afterTurn: (() => void)[] = [];
-  private block = Buffer.alloc(0);
+  private block = Buffer.allocUnsafeSlow(512);
   private blockUsed = 0;
 
   constructor(
@@ -155,14 +155,15 @@ export class Host {
   }
 
   private readonly run = (): void => {
-    if (elapsed() > this.sliceEnds) {
+    const now = elapsed();
+    if (now > this.sliceEnds) {
       nextTask(this.startSlice);
       return;
     }
     this.wantsTurn = false;
     this.turns++;
     try {
-      if (this.engine) this.turn(this.engine);
+      if (this.engine) this.turn(this.engine, this.clock === systemClock ? now : this.clock.monotonic());
     } catch (thrown) {
       this.fail(thrown);
     }
@@ -178,9 +179,9 @@ export class Host {
     this.run();
   };
 
-  private turn(engine: Engine): void {
+  private turn(engine: Engine, monotonic: number): void {
     const visited = this.pullInput();
-    let event = engine.turn(this.clock.monotonic(), this.clock.now());
+    let event = engine.turn(monotonic, this.clock.now());
     while (event > BUSY) {
       this.handle(engine, event & 15, event >>> 4);
       if (!this.engine) return;
@@ -226,21 +227,22 @@ export class Host {
   }
 
   private deliver(engine: Engine, link: Link): void {
-    const length = engine.outputLength(link.id);
-    let { block, blockUsed: start } = this;
-    if (start + length <= block.length) {
+    const start = this.blockUsed;
+    const length = engine.read(link.id, this.block, start);
+    if (start + length <= this.block.length) {
       this.blockUsed += length;
-    } else if (length > BLOCK_SIZE / 4) {
-      block = Buffer.allocUnsafeSlow(length);
-      start = 0;
-    } else {
-      // Blocks start small, because most brokers in tests carry few messages.
-      block = this.block = Buffer.allocUnsafeSlow(Math.min(Math.max(block.length, length) * 4, BLOCK_SIZE));
-      start = 0;
+      link.peer.receive(this.block, start, start + length);
+      return;
+    }
+    const isShared = length <= BLOCK_SIZE / 4;
+    // Blocks start small, because most brokers in tests carry few messages.
+    const block = Buffer.allocUnsafeSlow(isShared ? Math.min(Math.max(this.block.length, length) * 4, BLOCK_SIZE) : length);
+    if (isShared) {
+      this.block = block;
       this.blockUsed = length;
     }
-    engine.read(link.id, block, start);
-    link.peer.receive(block, start, start + length);
+    engine.read(link.id, block, 0);
+    link.peer.receive(block, 0, length);
   }
 
   private readStatus(): void {

@@ -2,9 +2,10 @@ import type { Buffer } from 'node:buffer';
 import type { Binding, Engine } from './engine';
 
 /** The class that wasm-bindgen generates from `bindings-wasm`. */
-interface RawEngine extends Pick<Engine, 'turn' | 'poll' | 'outputLength' | 'request'> {
+interface RawEngine extends Pick<Engine, 'turn' | 'poll' | 'request'> {
   memory(): WebAssembly.Memory;
   input(link: number, length: number): number;
+  outputLength(link: number): number;
   output(link: number): number;
   consumeOutput(link: number): void;
 }
@@ -53,14 +54,13 @@ class WasmEngine implements Engine {
     return this.raw.poll();
   }
 
-  outputLength(link: number): number {
-    return this.raw.outputLength(link);
-  }
-
-  read(link: number, into: Buffer, offset: number): void {
+  read(link: number, into: Buffer, offset: number): number {
+    const length = this.raw.outputLength(link);
+    if (offset + length > into.length) return length;
     this.refresh();
-    into.set(new Uint8Array(this.buffer, this.raw.output(link), this.raw.outputLength(link)), offset);
+    into.set(new Uint8Array(this.buffer, this.raw.output(link), length), offset);
     this.raw.consumeOutput(link);
+    return length;
   }
 
   request(request: object, monotonic: number, wall: number): unknown {

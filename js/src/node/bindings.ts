@@ -1,8 +1,9 @@
 // Loads the engine from the files that the build puts beside this bundle.
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import type { Binding, Engine, EngineName } from '../host/engine';
+import type { Binding, EngineName } from '../host/engine';
 import { type Glue, wasmBinding } from '../host/wasm';
+import { nativeBinding } from './native';
 
 let native: Binding | Error | undefined;
 let wasm: Binding | undefined;
@@ -21,8 +22,7 @@ export async function loadBinding(name?: EngineName): Promise<Binding> {
 function loadNative(): Binding | Error {
   const target = `${process.platform}-${process.arch}`;
   try {
-    const addon: { Engine: new (options: object) => Engine } = require(join(__dirname, `leveret.${target}.node`));
-    return { name: 'native', create: (options) => new addon.Engine(options) };
+    return nativeBinding(require(join(__dirname, `leveret.${target}.node`)));
   } catch (cause) {
     const reason = String((cause as Error).message).split('\n')[0];
     return new Error(`The native engine cannot load on ${target} (${reason}). Use engine: 'wasm'.`, { cause });

@@ -100,7 +100,8 @@ function writeAs(writer: Writer, type: unknown, value: unknown, limit: number): 
       writer.uint64(value as number);
       break;
     case 'decimal':
-      return writeDecimal(writer, value as { places: number; digits: number });
+      writeDecimal(writer, value as { places: number; digits: number });
+      break;
     default:
       writeNumberAs(writer, type as string, value as number);
   }
