@@ -17,6 +17,7 @@ use crate::{Address, ChannelId, Config, ConnectionId, Effects, Error, Time, refu
 use leveret_codec::method::*;
 use leveret_codec::{BString, Content};
 use std::collections::{BTreeSet, VecDeque};
+use std::ops::Range;
 
 pub(crate) type Out<'a> = &'a mut dyn Effects;
 
@@ -96,18 +97,23 @@ impl Broker {
     /// # Errors
     /// A refusal has closed the channel, or the connection unless its code [is soft](crate::Code::is_soft), and the
     /// close has been sent.
-    #[inline]
     pub fn call(&mut self, now: Time, channel: ChannelId, method: &Method, out: &mut dyn Effects) -> Result<(), Error> {
-        self.command(
-            now,
-            channel,
-            || method.id(),
-            out,
-            |broker, out| match *method {
-                Method::BasicAck(ack) => broker.settle(channel, ack.delivery_tag, ack.multiple, Outcome::Ack, out),
-                _ => broker.run(channel, method, out),
-            },
-        )
+        self.command(now, channel, || method.id(), out, |broker, out| broker.run(channel, method, out))
+    }
+
+    /// Acks each of these tags, with the same outcome as one [`call`](Self::call) for each, and in less time.
+    ///
+    /// # Errors
+    /// As for [`call`](Self::call).
+    pub fn ack_each(
+        &mut self,
+        now: Time,
+        channel: ChannelId,
+        tags: Range<u64>,
+        out: &mut dyn Effects,
+    ) -> Result<(), Error> {
+        let cause = || Method::from(BasicAck::default()).id();
+        self.command(now, channel, cause, out, |broker, out| broker.ack_run(channel, tags, out))
     }
 
     /// Publishes a message.
@@ -191,6 +197,7 @@ impl Broker {
 
     fn run(&mut self, id: ChannelId, method: &Method, out: Out) -> Result<(), Error> {
         let (reply, no_wait): (Method, bool) = match *method {
+            Method::BasicAck(ack) => return self.settle(id, ack.delivery_tag, ack.multiple, Outcome::Ack, out),
             Method::BasicNack(nack) => {
                 return self.settle(id, nack.delivery_tag, nack.multiple, Outcome::refused(nack.requeue), out);
             }

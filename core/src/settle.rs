@@ -8,6 +8,7 @@ use crate::unacked::Delivery;
 use crate::{ChannelId, Error, Reason, refusal};
 use leveret_codec::method::{TxCommitOk, TxRollbackOk};
 use std::cmp::Reverse;
+use std::ops::Range;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Outcome {
@@ -51,6 +52,30 @@ impl Broker {
                 _ => transaction.settlements.push((outcome, deliveries.to_vec())),
             },
             _ => self.finish_all(id, deliveries, outcome, out),
+        }
+        Ok(())
+    }
+
+    /// While the acks are one consumer's, whatever they make room for goes to that consumer, so its queue need not be
+    /// served in between.
+    pub(crate) fn ack_run(&mut self, id: ChannelId, mut tags: Range<u64>, out: Out) -> Result<(), Error> {
+        let channel = &self.channels[id];
+        let is_simple = channel.window.limit == 0 && !matches!(channel.mode, Mode::Transactional(_));
+        while !tags.is_empty() {
+            let mut run = None;
+            while is_simple
+                && !tags.is_empty()
+                && let Some(delivery) = self.channels[id].unacked.take_oldest(tags.start, run)
+            {
+                run = Some(delivery.consumer);
+                tags.start += 1;
+                self.finish(delivery, Outcome::Ack);
+            }
+            match run.map(|consumer| self.after_settling(consumer)) {
+                Some(Some((queue, true))) => self.serve(queue, out),
+                Some(_) => {}
+                None => self.settle(id, tags.next().unwrap_or_default(), false, Outcome::Ack, out)?,
+            }
         }
         Ok(())
     }

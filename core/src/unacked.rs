@@ -51,6 +51,19 @@ impl Unacked {
         Some(delivery)
     }
 
+    /// Takes the oldest delivery if it has this tag and, if one is given, this consumer.
+    #[inline]
+    pub fn take_oldest(&mut self, tag: u64, consumer: Option<ConsumerId>) -> Option<Delivery> {
+        let (oldest, _) = *self.slots.front()?;
+        if oldest.tag != tag || consumer.is_some_and(|consumer| consumer != oldest.consumer) {
+            return None;
+        }
+        self.slots.pop_front();
+        self.len -= 1;
+        self.sweep();
+        Some(oldest)
+    }
+
     /// Takes everything up to a tag that must itself be outstanding, or everything for tag 0.
     pub fn take_up_to(&mut self, tag: u64) -> Option<Vec<Delivery>> {
         let end = match tag {

@@ -5,13 +5,16 @@
 use crate::assembly::Assembly;
 use crate::link::{Channel, Phase};
 use crate::{Engine, LinkId};
-use leveret_codec::frame::Payload;
+use leveret_codec::frame::{MIN_FRAME_MAX, Payload};
 use leveret_codec::method::{BasicAck, BasicPublish, ChannelCloseOk, ChannelOpenOk};
 use leveret_codec::{Content, Frame, Method};
 use leveret_core::{ChannelId, ConnectionId, Error, refusal};
 
 /// How much output one link's input may cause in one turn. It keeps turns short and their bytes in the cache.
 const OUTPUT_SHARE: u64 = 96 << 10;
+
+/// How many consecutive acks go to the broker at once. What they make room for should fit in one call's work.
+const LONGEST_ACK_RUN: u64 = 64;
 
 impl Engine {
     /// Reads the link's share of a turn, and says whether it has more.
@@ -40,8 +43,15 @@ impl Engine {
             return None;
         };
         let channel = link.channel(number).filter(|channel| channel.assembly.is_none())?.id?;
-        if let Some(ack) = BasicAck::decode(payload) {
-            _ = self.broker.call(self.now, channel, &ack.into(), &mut self.wire);
+        if let Some(ack) = BasicAck::decode(payload).filter(|ack| !ack.multiple) {
+            let mut tags = ack.delivery_tag..ack.delivery_tag.checked_add(1)?;
+            while tags.end < u64::MAX
+                && tags.end - tags.start < LONGEST_ACK_RUN
+                && take_ack(&mut rest, number, tags.end)
+            {
+                tags.end += 1;
+            }
+            _ = self.broker.ack_each(self.now, channel, tags, &mut self.wire);
         } else {
             let (publish, content) = (BasicPublish::decode(payload)?, take_content(&mut rest, number, frame_max)?);
             _ = self.broker.publish(self.now, channel, publish, content, &mut self.wire);
@@ -194,4 +204,19 @@ fn take_content<'a>(input: &mut &'a [u8], channel: u16, frame_max: u32) -> Optio
         },
     };
     Some(Content { properties, body })
+}
+
+/// Takes the next frame if it acks exactly this tag.
+#[inline(always)]
+fn take_ack(input: &mut &[u8], channel: u16, delivery_tag: u64) -> bool {
+    let mut rest = *input;
+    let is_it = matches!(
+        Frame::take(&mut rest, MIN_FRAME_MAX),
+        Ok(Some(Frame { channel: on, payload: Payload::Method(payload) }))
+            if on == channel && BasicAck::decode(payload) == Some(BasicAck { delivery_tag, multiple: false })
+    );
+    if is_it {
+        *input = rest;
+    }
+    is_it
 }

@@ -13,7 +13,14 @@ function entryPoints() {
 export async function bundle() {
   const { build } = await import('esbuild');
   // minifySyntax inlines constants, which the bundle would otherwise keep in variables.
-  const options = { absWorkingDir: root, bundle: true, write: false, platform: 'node', target: 'node20', minifySyntax: true };
+  const options = {
+    absWorkingDir: root,
+    bundle: true,
+    write: false,
+    platform: 'node',
+    target: 'node20',
+    minifySyntax: true,
+  };
   const entries = entryPoints();
   const contents = entries.map((entry) => `exports['${entry}'] = () => require('./js/src/${entry}.ts');`).join('\n');
   const { outputFiles } = await build({ ...options, stdin: { contents, resolveDir: root }, format: 'cjs' });

@@ -236,7 +236,9 @@ export class Host {
     }
     const isShared = length <= BLOCK_SIZE / 4;
     // Blocks start small, because most brokers in tests carry few messages.
-    const block = Buffer.allocUnsafeSlow(isShared ? Math.min(Math.max(this.block.length, length) * 4, BLOCK_SIZE) : length);
+    const block = Buffer.allocUnsafeSlow(
+      isShared ? Math.min(Math.max(this.block.length, length) * 4, BLOCK_SIZE) : length,
+    );
     if (isShared) {
       this.block = block;
       this.blockUsed = length;

@@ -33,8 +33,14 @@ export function bindContext<A = void, B = void, C = void>(run: (a: A, b: B, c: C
   return (a, b, c) => resource.runInAsyncScope(run, undefined, a, b, c);
 }
 
+/** What `subarray` constructs, without the argument checks of `Buffer.from`. */
+const BufferView: new (memory: ArrayBufferLike, offset: number, length: number) => Buffer = Reflect.get(
+  Buffer,
+  Symbol.species,
+);
+
 export function bufferOver(memory: ArrayBufferLike, offset: number, length: number): Buffer {
-  return Buffer.from(memory, offset, length);
+  return new BufferView(memory, offset, length);
 }
 
 /** The bytes of memory that this process may use, within a container's limit if it has one. */
