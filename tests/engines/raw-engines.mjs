@@ -5,14 +5,20 @@ import { createRequire } from 'node:module';
 const require = createRequire(import.meta.url);
 
 export function nativeEngine(options) {
-  const { Engine } = require(`../../dist/leveret.${process.platform}-${process.arch}.node`);
-  const raw = new Engine(options);
+  const addon = require(`../../dist/leveret.${process.platform}-${process.arch}.node`);
+  // Each call goes through the owner, because the engine is freed when that is collected.
+  const owner = new addon.Engine(options);
   return {
-    raw,
-    write: (link, bytes) => raw.write(link, bytes, bytes.length),
+    raw: {
+      turn: (...times) => addon.turn(owner.handle, ...times),
+      poll: () => addon.poll(owner.handle),
+      request: (...args) => addon.request(owner.handle, ...args),
+    },
+    write: (link, bytes) => addon.write(owner.handle, link, bytes, bytes.length),
     read(link) {
-      const bytes = Buffer.alloc(raw.outputLength(link));
-      raw.read(link, bytes, 0);
+      // With no room, it only tells the length.
+      const bytes = Buffer.alloc(addon.read(owner.handle, link, Buffer.alloc(1), 1));
+      addon.read(owner.handle, link, bytes, 0);
       return bytes;
     },
   };
