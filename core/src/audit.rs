@@ -2,7 +2,6 @@
 
 use crate::broker::Broker;
 use crate::channel::Mode;
-use crate::exit::Leaving;
 use crate::queue::{Entry, Overflow};
 use crate::{Error, NEVER, refusal};
 use std::collections::{BTreeMap, BTreeSet};
@@ -36,21 +35,17 @@ impl Broker {
                 transaction
                     .publishes
                     .iter()
-                    .for_each(|routed| *holders.entry(routed.publish.message).or_insert(0) += 1);
+                    .for_each(|routed| *holders.entry(routed.message).or_insert(0) += 1);
             }
         }
-        for exit in &self.exits {
-            match &exit.leaving {
-                Leaving::One(taken) => entries.push(taken.entry),
-                Leaving::All(all) => entries.extend(all.0.iter().map(|taken| taken.entry)),
-            }
-        }
+        entries.extend(self.exits.iter().flat_map(|exit| exit.leaving.entries()));
         let ids: BTreeSet<u64> = entries.iter().map(|entry| entry.id).collect();
         ensure(ids.len() == entries.len(), "a message is in one place only")?;
         ensure(self.totals.entered - self.totals.retired == ids.len() as u64, "every message is accounted for")?;
-        entries.iter().for_each(|entry| *holders.entry(entry.message).or_insert(0) += 1);
+        entries.iter().filter_map(|entry| self.paging.handle(entry)).for_each(|handle| *holders.entry(handle).or_insert(0) += 1);
+        ensure(self.paging.fetched.keys().all(|id| ids.contains(id)), "only a live message is fetched")?;
         ensure(self.messages.holders().eq(holders), "a message lives exactly as long as something holds it")?;
-        ensure((self.memory_used() == 0) == self.messages.holders().next().is_none(), "memory is counted")
+        ensure((self.messages.memory() == 0) == (entries.is_empty() && self.messages.holders().next().is_none()), "memory is counted")
     }
 
     fn audit_consumers(&self) -> Result<(), Error> {
@@ -76,9 +71,9 @@ impl Broker {
     }
 
     fn audit_queues(&self) -> Result<(), Error> {
-        for (_, queue) in self.queues.iter() {
+        for (id, queue) in self.queues.iter() {
             let sizes: Vec<u64> =
-                queue.ready.iter().map(|taken| self.messages.body_size(taken.entry.message).into()).collect();
+                queue.ready.iter().map(|taken| self.messages.body_size(taken.entry.body).into()).collect();
             ensure(
                 (sizes.len() as u32, sizes.iter().sum()) == (queue.ready.len(), queue.ready.bytes()),
                 "queue length",
@@ -89,7 +84,7 @@ impl Broker {
             ensure(subscribed == queue.rota.subscribed as usize, "consumer count")?;
             let settings = &queue.definition.settings;
             ensure(settings.overflow != Overflow::DropHead || !queue.is_over_limit_with(0, 0), "length limit")?;
-            if let Some(head) = queue.ready.head().filter(|_| !queue.is_postponed) {
+            if let Some(head) = queue.ready.head().filter(|_| !queue.is_postponed && !self.paging.starved.contains(&id)) {
                 ensure(queue.head_expires <= head.expires || queue.head_has_jumped, "the head's expiry has a timer")?;
                 ensure(
                     settings.single_active || queue.rota.line.is_empty(),

@@ -8,15 +8,16 @@ use crate::exit::Exit;
 use crate::inspect::Totals;
 use crate::message::{Messages, SpareBuffers};
 use crate::names::{Keys, NameMap};
+use crate::paging::Paging;
 use crate::queue::{Queue, QueueId};
-use crate::routing::{Exchange, Router};
+use crate::routing::{Binding, Exchange, Router};
 use crate::settle::Outcome;
 use crate::timers::Timers;
 use crate::topology::{Vhost, VhostId};
-use crate::{Address, ChannelId, Config, ConnectionId, Effects, Error, Time, refusal};
+use crate::{Address, ChannelId, Config, ConnectionId, Effects, Error, RecordId, StorageRoom, Time, refusal};
 use leveret_codec::method::*;
 use leveret_codec::{BString, Content};
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 
 pub(crate) type Out<'a> = &'a mut dyn Effects;
@@ -33,7 +34,22 @@ pub struct Broker {
     pub(crate) now: Time,
     pub(crate) fuel: i64,
     /// The last number given to an entry or a generated name.
-    serial: u64,
+    pub(crate) serial: u64,
+    pub(crate) reports_drops: bool,
+
+    /// Whether it reports facts.
+    pub(crate) is_durable: bool,
+    /// The id of the definition that is being restored.
+    pub(crate) restoring: Option<RecordId>,
+    /// Entries up to this one may have been delivered before a crash.
+    pub(crate) in_doubt: RecordId,
+    pub(crate) stored_bindings: BTreeMap<Binding, RecordId>,
+    /// How many queues the message in hand goes to, until its first stored copy has been reported.
+    pub(crate) unreported_copies: Option<usize>,
+    pub(crate) storage_room: StorageRoom,
+    pub(crate) paging: Paging,
+    /// Messages have been loaded since the last [`advance`](Self::advance).
+    pub(crate) has_loaded: bool,
 
     pub(crate) vhost_names: NameMap<VhostId>,
     pub(crate) vhosts: Arena<Vhost>,
@@ -66,6 +82,15 @@ impl Broker {
             now: Time::default(),
             fuel: 0,
             serial: 0,
+            reports_drops: false,
+            is_durable: false,
+            restoring: None,
+            in_doubt: 0,
+            stored_bindings: BTreeMap::new(),
+            unreported_copies: None,
+            storage_room: StorageRoom::Plenty,
+            paging: Paging::default(),
+            has_loaded: false,
             vhost_names: NameMap::with_hasher(keys),
             vhosts: Arena::default(),
             exchanges: Arena::default(),
@@ -82,7 +107,7 @@ impl Broker {
             blocked: BTreeSet::new(),
             totals: Totals::default(),
         };
-        broker.add_vhost("/".into());
+        broker.create_vhost("/".into());
         broker
     }
 
@@ -90,6 +115,11 @@ impl Broker {
     #[inline]
     pub fn config(&self) -> &Config {
         &self.config
+    }
+
+    /// Says whether [`Effects::dropped`] is wanted. A message that is on disk is read back for it.
+    pub fn report_drops(&mut self, enabled: bool) {
+        self.reports_drops = enabled;
     }
 
     /// Runs any method of a channel except publish, open and close, and sends its reply.
@@ -141,6 +171,9 @@ impl Broker {
 
     /// Fires the timers that are due, and goes on with what earlier calls left.
     pub fn advance(&mut self, now: Time, out: &mut dyn Effects) {
+        if self.has_loaded {
+            self.resume_starved(now, out);
+        }
         self.step(now, out, |broker, out| {
             for _ in 0..broker.postponed.len() {
                 // Half of the fuel is kept for timers and exits, so that a long backlog cannot starve them.
@@ -162,14 +195,14 @@ impl Broker {
     /// Whether [`advance`](Self::advance) has something to do now.
     #[inline]
     pub fn has_work(&self) -> bool {
-        !self.exits.is_empty() || !self.postponed.is_empty() || self.deadline() <= self.now.monotonic
+        self.has_loaded || self.exits_can_run() || !self.postponed.is_empty() || self.deadline() <= self.now.monotonic
     }
 
     #[inline]
     pub(crate) fn step<T>(&mut self, now: Time, out: Out, run: impl FnOnce(&mut Self, Out) -> T) -> T {
         (self.now, self.fuel) = (now, FUEL);
         let result = run(self, out);
-        if !self.exits.is_empty() {
+        if self.exits_can_run() {
             self.run_exits(out);
         }
         if !self.blocked.is_empty() {
@@ -215,12 +248,12 @@ impl Broker {
             Method::BasicRecover(recover) => {
                 (self.recover(id, recover.requeue, out).map(|()| BasicRecoverOk {})?.into(), false)
             }
-            Method::QueueBind(bind) => (self.bind_queue(id, bind)?.into(), bind.no_wait),
-            Method::QueueUnbind(unbind) => (self.unbind_queue(id, unbind)?.into(), false),
-            Method::ExchangeDeclare(declare) => (self.declare_exchange(id, declare)?.into(), declare.no_wait),
-            Method::ExchangeDelete(delete) => (self.delete_named_exchange(id, delete)?.into(), delete.no_wait),
-            Method::ExchangeBind(bind) => (self.bind_exchange(id, bind)?.into(), bind.no_wait),
-            Method::ExchangeUnbind(unbind) => (self.unbind_exchange(id, unbind)?.into(), unbind.no_wait),
+            Method::QueueBind(bind) => (self.bind_queue(id, bind, out)?.into(), bind.no_wait),
+            Method::QueueUnbind(unbind) => (self.unbind_queue(id, unbind, out)?.into(), false),
+            Method::ExchangeDeclare(declare) => (self.declare_exchange(id, declare, out)?.into(), declare.no_wait),
+            Method::ExchangeDelete(delete) => (self.delete_named_exchange(id, delete, out)?.into(), delete.no_wait),
+            Method::ExchangeBind(bind) => (self.bind_exchange(id, bind, out)?.into(), bind.no_wait),
+            Method::ExchangeUnbind(unbind) => (self.unbind_exchange(id, unbind, out)?.into(), unbind.no_wait),
             Method::ConfirmSelect(select) => (self.channels[id].select_confirms()?.into(), select.no_wait),
             Method::TxSelect(_) => (self.channels[id].select_transactions()?.into(), false),
             Method::TxCommit(_) => (self.commit(id, out)?.into(), false),

@@ -168,7 +168,7 @@ impl Broker {
             held.sort_by_key(|delivery| (self.consumers[delivery.consumer].is_get(), delivery.consumer));
             for delivery in held {
                 touched.insert(self.consumers[delivery.consumer].queue);
-                self.finish(delivery, Outcome::Abandon);
+                self.finish(delivery, Outcome::Abandon, out);
                 self.after_settling(delivery.consumer);
             }
         }

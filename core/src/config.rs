@@ -47,6 +47,6 @@ impl Default for Config {
 impl Config {
     /// Past this, publishes are refused. The margin over the limit takes what was on its way when `blocked` was sent.
     pub fn memory_ceiling(&self) -> u64 {
-        self.memory_limit.saturating_add(self.memory_limit.max(4 * u64::from(self.max_message_size)))
+        self.memory_limit.saturating_add(self.memory_limit.max(4 * u64::from(self.max_message_size)).max(64 << 20))
     }
 }

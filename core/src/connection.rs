@@ -2,6 +2,7 @@
 
 use crate::arena::Id;
 use crate::broker::{Broker, Out};
+use crate::exit::Exit;
 use crate::queue::QueueId;
 use crate::topology::VhostId;
 use crate::{Address, ChannelId, Effects, Error, Time, refusal};
@@ -28,6 +29,17 @@ impl Client<'_> {
     pub fn guest(peer: u32) -> Self {
         Self { peer, vhost: "/".into(), user: "guest".into() }
     }
+}
+
+/// How much space the host's storage has left.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum StorageRoom {
+    /// Enough.
+    Plenty,
+    /// Publishers are blocked.
+    Low,
+    /// What is left is kept for acks, so a message that would be stored is refused.
+    Reserved,
 }
 
 pub struct Connection {
@@ -77,7 +89,12 @@ impl Broker {
     /// The bytes that messages take in memory, which [`Config::memory_limit`](crate::Config::memory_limit) bounds.
     #[inline]
     pub fn memory_used(&self) -> u64 {
-        self.messages.memory()
+        self.messages.memory() + (self.exits.len() * size_of::<Exit>()) as u64
+    }
+
+    /// Takes effect with the next call.
+    pub fn set_storage_room(&mut self, room: StorageRoom) {
+        self.storage_room = room;
     }
 
     pub(crate) fn remove_connection(&mut self, id: ConnectionId, out: Out) {
@@ -89,17 +106,19 @@ impl Broker {
         }
     }
 
-    /// Blocks a connection that has just published, if memory is short. Its acks and its consumers go on.
+    /// Blocks a connection that has just published, if memory or storage is short. Its acks and its consumers go on.
     #[inline]
     pub(crate) fn block_if_short(&mut self, id: ConnectionId, out: Out) {
-        if (self.memory_used() > self.config.memory_limit || !self.blocked.is_empty()) && self.blocked.insert(id) {
-            out.send(self.connections[id].address, &ConnectionBlocked { reason: "low on memory".into() }.into(), None);
+        let is_disk = self.storage_room != StorageRoom::Plenty;
+        if (is_disk || self.memory_used() > self.config.memory_limit || !self.blocked.is_empty()) && self.blocked.insert(id) {
+            let reason = if is_disk { "low on disk" } else { "low on memory" }.into();
+            out.send(self.connections[id].address, &ConnectionBlocked { reason }.into(), None);
         }
     }
 
     /// Waits for a tenth of the limit to be free, so that publishers are not stopped and started for each message.
     pub(crate) fn unblock_if_relieved(&mut self, out: Out) {
-        if self.memory_used() <= self.config.memory_limit - self.config.memory_limit / 10 {
+        if self.storage_room == StorageRoom::Plenty && self.memory_used() <= self.config.memory_limit - self.config.memory_limit / 10 {
             for id in std::mem::take(&mut self.blocked) {
                 out.send(self.connections[id].address, &ConnectionUnblocked {}.into(), None);
             }

@@ -3,6 +3,7 @@
 use crate::arena::Id;
 use crate::broker::{Broker, Out};
 use crate::names::GENERATED_LENGTH;
+use crate::paging::WaitingGet;
 use crate::queue::{Definition, QueueId, Rank};
 use crate::{ChannelId, Error, Micros, NEVER, refusal};
 use leveret_codec::method::*;
@@ -250,13 +251,18 @@ impl Broker {
         }
         self.renew_lease(queue);
         // The answer and its count must be right, however many have expired.
-        while self.expire_head(queue) {}
+        while self.expire_head(queue, out) {}
+        if !self.head_is_loaded(queue, out) {
+            let queue = self.queues[queue].definition.name.clone();
+            self.paging.gets.push(WaitingGet { channel: id, queue, no_ack: get.no_ack });
+            return Ok(());
+        }
         match self.take_head(queue) {
             None => self.reply(id, false, BasicGetEmpty::default(), out),
             Some(taken) => {
                 // A quorum queue counts what is left before it looks at the next message, unless it settles this one.
                 let looks_ahead = get.no_ack || !self.queues[queue].definition.is_quorum();
-                while looks_ahead && self.expire_head(queue) {}
+                while looks_ahead && self.expire_head(queue, out) {}
                 let getter = self.attach(id, queue, get.no_ack);
                 self.deliver(getter, taken, out);
                 self.detach_if_done(getter);

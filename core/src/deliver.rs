@@ -2,10 +2,10 @@
 
 use crate::broker::{Broker, Out};
 use crate::consume::ConsumerId;
-use crate::queue::{Overflow, QueueId, Taken};
+use crate::queue::{Entry, Overflow, QueueId, Taken};
 use crate::timers::Timer;
 use crate::unacked::Delivery;
-use crate::{ChannelId, Envelope, NEVER, Reason};
+use crate::{ChannelId, Envelope, Fact, NEVER, Reason};
 use leveret_codec::method::{BasicDeliver, BasicGetOk};
 use leveret_codec::{Content, Properties, TableBuf, Value};
 use std::ops::Bound;
@@ -45,8 +45,13 @@ impl Broker {
         if self.queues[id].ready.len() == 0 {
             return false;
         }
-        if self.expire_head(id) {
+        if self.expire_head(id, out) {
             return true;
+        }
+        let queue = &self.queues[id];
+        // An expired head that is still here waits to be read from disk.
+        if queue.rota.line.is_empty() || self.head_has_expired(id) || !self.head_is_loaded(id, out) {
+            return false;
         }
         let Some(consumer) = self.next_consumer(id) else { return false };
         let Some(taken) = self.take_head(id) else { return false };
@@ -58,7 +63,7 @@ impl Broker {
         true
     }
 
-    fn postpone(&mut self, id: QueueId) {
+    pub(crate) fn postpone(&mut self, id: QueueId) {
         let queue = &mut self.queues[id];
         if queue.ready.len() > 0 && !std::mem::replace(&mut queue.is_postponed, true) {
             self.postponed.push_back(id);
@@ -67,16 +72,25 @@ impl Broker {
 
     #[inline]
     pub(crate) fn take_head(&mut self, id: QueueId) -> Option<Taken> {
-        self.queues[id].head_has_jumped = false;
-        self.queues[id].ready.pop(|entry| self.messages.body_size(entry.message))
+        let queue = &mut self.queues[id];
+        (queue.head_has_jumped, queue.fetch_again_in) = (false, queue.fetch_again_in.saturating_sub(1));
+        let mut taken = queue.ready.pop(|entry| self.messages.body_size(entry.body))?;
+        self.page_in(&mut taken.entry);
+        Some(taken)
     }
 
     /// Messages expire only at the head, as in RabbitMQ.
     #[inline]
-    pub(crate) fn expire_head(&mut self, id: QueueId) -> bool {
+    fn head_has_expired(&self, id: QueueId) -> bool {
         let queue = &self.queues[id];
-        let has_expired = queue.ready.head_expires() <= self.now.monotonic;
-        has_expired && !queue.head_has_jumped && self.evict_head(id, Reason::Expired)
+        queue.ready.head_expires() <= self.now.monotonic && !queue.head_has_jumped
+    }
+
+    #[inline]
+    pub(crate) fn expire_head(&mut self, id: QueueId, out: Out) -> bool {
+        self.head_has_expired(id)
+            && (!self.exit_needs_message(&self.queues[id].definition, Reason::Expired) || self.head_is_loaded(id, out))
+            && self.evict_head(id, Reason::Expired)
     }
 
     fn evict_head(&mut self, id: QueueId, reason: Reason) -> bool {
@@ -103,7 +117,11 @@ impl Broker {
     #[inline]
     pub(crate) fn watch_head(&mut self, id: QueueId) {
         let queue = &mut self.queues[id];
-        let expires = if queue.is_postponed { NEVER } else { queue.ready.head_expires() };
+        let expires = match queue.ready.head_expires() {
+            // It is served again anyway: in its turn, or when its head has been read from disk.
+            expires if queue.is_postponed || (expires != NEVER && self.paging.starved.contains(&id)) => NEVER,
+            expires => expires,
+        };
         if (expires < queue.head_expires || expires == NEVER) && !queue.head_has_jumped {
             let timer = Timer::Expiry { queue: id, dead_letters: queue.definition.settings.dead_letter.is_some() };
             self.timers.set(timer, &mut queue.head_expires, expires);
@@ -197,20 +215,21 @@ impl Broker {
     fn assign(&mut self, id: ConsumerId, taken: Taken) {
         let consumer = &mut self.consumers[id];
         consumer.held += u32::from(!consumer.no_ack);
-        self.burn(self.messages.size(taken.entry.message));
+        self.burn(self.messages.body_size(taken.entry.body) as usize + 64);
     }
 
-    fn send(&mut self, id: ConsumerId, taken: Taken, out: Out) {
+    fn send(&mut self, id: ConsumerId, mut taken: Taken, out: Out) {
+        let (Entry { id: entry_id, body, .. }, cache_is_full) = (taken.entry, self.cache_is_full());
         let consumer = &self.consumers[id];
         let (channel, queue) = (&mut self.channels[consumer.channel], &mut self.queues[consumer.queue]);
         let is_quorum = consumer.definition.is_quorum();
         channel.last_tag += 1;
-        let message = self.messages.get(taken.entry.message);
+        let message = self.messages.get(body.handle().expect("a loaded message"));
         let count = if is_quorum && taken.returns == 0 { message.failures.into() } else { taken.returns };
-        let (delivery_tag, redelivered) = (channel.last_tag, count > 0);
+        let (delivery_tag, redelivered) = (channel.last_tag, count > 0 || entry_id <= self.in_doubt);
         let Envelope { exchange, routing_key, mut content } = message.envelope;
         let counted;
-        if redelivered && is_quorum {
+        if count > 0 && is_quorum {
             counted = with_delivery_count(message.properties(), count);
             content = Content { properties: &counted, ..content };
         }
@@ -229,8 +248,14 @@ impl Broker {
         queue.counts.redelivered += u64::from(redelivered);
         if consumer.no_ack {
             queue.counts.acked += 1;
-            self.retire(taken.entry);
+            self.retire(taken.entry, out);
         } else {
+            if body.is_stored() && (is_quorum || taken.returns == 0) {
+                out.record(Fact::Delivered { id: entry_id, count: taken.returns + 1 });
+            }
+            if body.is_stored() && cache_is_full {
+                taken.entry.body = self.messages.page_out(body, &mut self.spare_buffers);
+            }
             let sent_at = self.now.monotonic;
             channel.unacked.push(Delivery { tag: delivery_tag, taken, consumer: id, sent_at });
             channel.window.used += i64::from(!is_quorum && !consumer.is_get());

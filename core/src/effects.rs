@@ -1,5 +1,6 @@
 //! Everything that the broker does to the world.
 
+use crate::{Fact, RecordId};
 use leveret_codec::{BStr, Content, Method};
 use serde::Serialize;
 
@@ -19,6 +20,8 @@ pub struct Confirm {
     pub sequence: u64,
     /// Whether it is an ack or a nack.
     pub accepted: bool,
+    /// The message is among the [`Fact`]s so far, and the confirm must wait until they are safe.
+    pub is_stored: bool,
 }
 
 /// Why a message left its queue unacknowledged, or never reached one.
@@ -41,11 +44,13 @@ pub enum Reason {
     QueueDeleted,
     /// The publisher was refused because it ignored the memory limit.
     MemoryLimit,
+    /// The publisher was refused because the storage is nearly full.
+    DiskLimit,
 }
 
 impl Reason {
     /// Every reason, in order.
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Unroutable,
         Self::Rejected,
         Self::Expired,
@@ -54,6 +59,7 @@ impl Reason {
         Self::Purged,
         Self::QueueDeleted,
         Self::MemoryLimit,
+        Self::DiskLimit,
     ];
 
     /// The name that `x-death` and reports use.
@@ -67,6 +73,7 @@ impl Reason {
             Self::Purged => "purged",
             Self::QueueDeleted => "queue_deleted",
             Self::MemoryLimit => "memory_limit",
+            Self::DiskLimit => "disk_limit",
         }
     }
 }
@@ -117,6 +124,13 @@ pub trait Effects {
     /// A publisher confirm. It stands apart from [`send`](Self::send) because a host batches and delays them.
     fn confirm(&mut self, to: Address, confirm: Confirm);
 
-    /// A message is gone without having been acknowledged.
+    /// A message is gone without having been acknowledged. It is called only after
+    /// [`Broker::report_drops`](crate::Broker::report_drops); drops are counted either way.
     fn dropped(&mut self, _dropped: Dropped) {}
+
+    /// Something to store. Only a broker that has been [restored](crate::Broker::restore) has any.
+    fn record(&mut self, _fact: Fact) {}
+
+    /// Asks for a stored message, to be handed to [`Broker::load`](crate::Broker::load) later.
+    fn fetch(&mut self, _id: RecordId) {}
 }

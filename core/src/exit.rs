@@ -3,19 +3,20 @@
 //! They go through a work list, because one death can cause the next.
 
 use crate::broker::{Broker, Out};
-use crate::message::Message;
-use crate::publish::Publish;
-use crate::queue::{DeadLetter, Definition, Entry, Overflow, QueueId, Ready, Taken};
+use crate::message::{Handle, Message};
+use crate::enqueue::Publish;
+use crate::queue::{DeadLetter, Definition, Entry, Overflow, Parked, QueueId, Ready, Taken};
 use crate::routing::Target;
 use crate::timers::Timer;
 use crate::x_death::Death;
-use crate::{ChannelId, DeadLetterFailure, Envelope, Micros, NEVER, Reason};
-use leveret_codec::{Content, Method};
+use crate::{ChannelId, DeadLetterFailure, Dropped, Envelope, Fact, Micros, NEVER, Reason};
+use leveret_codec::{BStr, Content, Method};
 use std::sync::Arc;
 
 /// The waits between tries of a parked dead letter double from the first to the longest.
 const FIRST_RETRY: Micros = 1_000_000;
 const LONGEST_RETRY: Micros = 180_000_000;
+const EARLY_RETRIES: u32 = 4;
 
 /// A reply that is sent once the messages that it counts are gone.
 pub(crate) type LateReply = Option<(ChannelId, Method<'static>)>;
@@ -23,6 +24,36 @@ pub(crate) type LateReply = Option<(ChannelId, Method<'static>)>;
 pub(crate) enum Leaving {
     One(Taken),
     All(Box<(Ready, LateReply)>),
+}
+
+impl Parked {
+    fn timer(&self, queue: QueueId) -> Timer {
+        Timer::Retry { queue, is_early: self.retries < EARLY_RETRIES }
+    }
+}
+
+impl Leaving {
+    fn next(&self) -> Option<Entry> {
+        match self {
+            Self::One(taken) => Some(taken.entry),
+            Self::All(all) => all.0.head().copied(),
+        }
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = Entry> {
+        let (one, all) = match self {
+            Self::One(taken) => (Some(*taken), None),
+            Self::All(all) => (None, Some(all.0.iter())),
+        };
+        one.into_iter().chain(all.into_iter().flatten()).map(|taken| taken.entry)
+    }
+}
+
+/// Why a message is dropped, and why dead-lettering did not save it.
+pub(crate) type Cause = (Reason, Option<DeadLetterFailure>);
+
+fn dead_letter_rule(definition: &Definition, reason: Reason) -> Option<&DeadLetter> {
+    definition.settings.dead_letter.as_ref().filter(|_| !matches!(reason, Reason::Purged | Reason::QueueDeleted))
 }
 
 pub(crate) struct Exit {
@@ -49,57 +80,94 @@ impl Broker {
 
     /// The entry is finished with, for good.
     #[inline]
-    pub(crate) fn retire(&mut self, entry: Entry) {
+    pub(crate) fn retire(&mut self, entry: Entry, out: Out) {
         self.totals.retired += 1;
-        self.messages.release(entry.message, &mut self.spare_buffers);
+        self.messages.let_go(entry.body, &mut self.spare_buffers);
+        if entry.body.is_stored() {
+            out.record(Fact::Settled { id: entry.id });
+        }
+        if entry.body.handle().is_none()
+            && let Some(Some(fetched)) = self.paging.fetched.remove(&{ entry.id })
+        {
+            self.messages.release(fetched, &mut self.spare_buffers);
+        }
+    }
+
+    /// Counts a drop, and reports it if the host wants that.
+    pub(crate) fn discard(&mut self, vhost: &BStr, queue: Option<&BStr>, cause: Cause, message: Option<Handle>, out: Out) {
+        let (reason, dead_letter_failure) = cause;
+        self.totals.dropped[reason as usize] += 1;
+        if let Some(handle) = message.filter(|_| self.reports_drops) {
+            out.dropped(Dropped { reason, dead_letter_failure, vhost, queue, message: self.messages.get(handle).envelope });
+        }
+    }
+
+    #[inline]
+    pub(crate) fn exits_can_run(&self) -> bool {
+        !self.exits.is_empty() && !self.paging.exits_wait
+    }
+
+    /// Whether a message that is on disk must be read back before it can leave.
+    pub(crate) fn exit_needs_message(&self, definition: &Definition, reason: Reason) -> bool {
+        self.reports_drops || dead_letter_rule(definition, reason).is_some()
     }
 
     pub(crate) fn run_exits(&mut self, out: Out) {
         while self.fuel > 0
-            && let Some(Exit { leaving, queue, definition, reason }) = self.exits.pop_front()
+            && let Some(exit) = self.exits.front_mut()
         {
-            let mut all = match leaving {
-                Leaving::One(taken) => {
-                    self.exit(queue, &definition, taken, reason, out);
-                    continue;
-                }
-                Leaving::All(all) => all,
+            let (queue, definition, reason) = (exit.queue, exit.definition.clone(), exit.reason);
+            let next = exit.leaving.next();
+            if next.is_some_and(|entry| self.exit_needs_message(&definition, reason) && !self.paging.has(&entry)) {
+                return self.fetch_for_exits(out);
+            }
+            let (taken, is_last, reply) = match &mut self.exits[0].leaving {
+                Leaving::One(taken) => (Some(*taken), true, None),
+                Leaving::All(all) => (all.0.pop(|entry| self.messages.body_size(entry.body)), all.0.len() == 0, all.1),
             };
-            while self.fuel > 0
-                && let Some(taken) = all.0.pop(|entry| self.messages.body_size(entry.message))
-            {
+            if is_last {
+                self.exits.pop_front();
+            }
+            if let Some(taken) = taken {
                 self.exit(queue, &definition, taken, reason, out);
             }
-            if all.0.len() > 0 {
+            match reply.filter(|(channel, _)| is_last && self.channels.get(*channel).is_some()) {
+                Some((channel, reply)) => self.reply(channel, false, reply, out),
                 // To the back, so that dead letters do not wait for a long purge.
-                self.exits.push_back(Exit { leaving: Leaving::All(all), queue, definition, reason });
-            } else if let Some((channel, reply)) = all.1.filter(|(channel, _)| self.channels.get(*channel).is_some()) {
-                self.reply(channel, false, reply, out);
+                None if !is_last && self.fuel <= 0 => self.exits.rotate_left(1),
+                None => {}
             }
         }
     }
 
-    fn exit(&mut self, id: QueueId, definition: &Definition, taken: Taken, reason: Reason, out: Out) {
+    fn fetch_for_exits(&mut self, out: Out) {
+        let budget = self.read_ahead_budget();
+        let entries = self.exits.iter().flat_map(|exit| exit.leaving.entries());
+        self.paging.fetch(entries.map(|entry| (entry, self.messages.body_size(entry.body))), budget, out);
+        self.paging.exits_wait = true;
+    }
+
+    fn exit(&mut self, id: QueueId, definition: &Definition, mut taken: Taken, reason: Reason, out: Out) {
+        self.page_in(&mut taken.entry);
         let entry = taken.entry;
-        self.burn(self.messages.body_size(entry.message) as usize / 8);
-        let is_death = !matches!(reason, Reason::Purged | Reason::QueueDeleted);
+        self.burn(if self.reports_drops { self.messages.body_size(entry.body) as usize } else { 0 });
         let mut failure = None;
-        if let Some(rule) = definition.settings.dead_letter.as_ref().filter(|_| is_death) {
+        if let Some(rule) = dead_letter_rule(definition, reason) {
             let must_arrive = rule.at_least_once && self.queues.get(id).is_some();
             match self.dead_letter(definition, rule, taken, reason, must_arrive, out) {
                 Ok(()) => {
-                    if must_arrive {
+                    if must_arrive && self.queues[id].retry_at == NEVER {
                         self.queues[id].parked.retries = 0;
                     }
-                    return self.retire(entry);
+                    return self.retire(entry, out);
                 }
                 Err(_) if must_arrive => return self.park(id, taken, reason),
                 Err(why) => failure = Some(why),
             }
         }
         let (vhost, queue) = (definition.vhost_name.as_ref(), Some(definition.name.as_ref()));
-        self.totals.report(reason, vhost, queue, failure, self.messages.get(entry.message).envelope, out);
-        self.retire(entry);
+        self.discard(vhost, queue, (reason, failure), entry.body.handle(), out);
+        self.retire(entry, out);
     }
 
     fn dead_letter(
@@ -113,7 +181,7 @@ impl Broker {
     ) -> Result<(), DeadLetterFailure> {
         let vhost = self.vhosts.get(source.vhost).ok_or(DeadLetterFailure::NoExchange)?;
         let exchange = vhost.exchange(rule.exchange.as_ref()).ok_or(DeadLetterFailure::NoExchange)?;
-        let original = self.messages.get(taken.entry.message);
+        let original = self.messages.get(taken.entry.body.handle().expect("a loaded message"));
         let death = Death::record(&original, source.name.as_ref(), reason, self.now.wall / 1_000_000);
         let message = Message {
             envelope: Envelope {
@@ -136,17 +204,17 @@ impl Broker {
         if targets.is_empty() {
             return Err(failure);
         }
-        let (size, priority, copy) =
-            (message.envelope.content.body.len(), message.priority, message.encode(&mut self.spare_buffers));
+        let size = message.envelope.content.body.len();
         if must_arrive && targets.iter().any(|&target| self.is_full(target, size as u64)) {
             return Err(DeadLetterFailure::NoRoute);
         }
+        // What a quorum queue held stays persistent, whatever its delivery mode says.
+        let message = Message { is_persistent: message.is_persistent || source.is_quorum(), ..message };
+        let (publish, copy) = (Publish::of(&message), message.encode(&mut self.spare_buffers));
+        let handle = self.messages.insert(copy);
         self.burn(size + 256);
-        let publish = Publish { message: self.messages.insert(copy), priority, ttl: NEVER, mandatory: false };
-        for target in targets {
-            self.hand_over(target, publish, None, out);
-        }
-        self.messages.release(publish.message, &mut self.spare_buffers);
+        self.hand_over(handle, publish, &targets, None, out);
+        self.messages.release(handle, &mut self.spare_buffers);
         self.totals.dead_lettered += 1;
         Ok(())
     }
@@ -164,17 +232,17 @@ impl Broker {
     fn park(&mut self, id: QueueId, taken: Taken, reason: Reason) {
         let queue = &mut self.queues[id];
         queue.parked.entries.push((taken, reason));
-        queue.parked.bytes += u64::from(self.messages.body_size(taken.entry.message));
+        queue.parked.bytes += u64::from(self.messages.body_size(taken.entry.body));
         let wait = (FIRST_RETRY << queue.parked.retries.min(8)).min(LONGEST_RETRY);
         let deadline = queue.retry_at.min(self.now.monotonic + wait);
-        self.timers.set(Timer::Retry(id), &mut queue.retry_at, deadline);
+        self.timers.set(queue.parked.timer(id), &mut queue.retry_at, deadline);
         self.enforce_limits(id);
     }
 
     /// Sends the parked dead letters out again, for their own reasons or for `instead`.
     pub(crate) fn release_parked(&mut self, id: QueueId, instead: Option<Reason>) {
         let queue = &mut self.queues[id];
-        self.timers.set(Timer::Retry(id), &mut queue.retry_at, NEVER);
+        self.timers.set(queue.parked.timer(id), &mut queue.retry_at, NEVER);
         let (definition, entries) = (queue.definition.clone(), std::mem::take(&mut queue.parked.entries));
         queue.parked.bytes = 0;
         queue.parked.retries += 1;

@@ -1,8 +1,8 @@
 //! Looking into the broker without changing it.
 
-use crate::broker::{Broker, Out};
+use crate::broker::Broker;
 use crate::queue::{Queue, Taken};
-use crate::{Address, DeadLetterFailure, Dropped, Envelope, Error, Micros, NEVER, QueueType, Reason, refusal};
+use crate::{Address, RecordId, Envelope, Error, Micros, NEVER, QueueType, Reason, refusal};
 use leveret_codec::{BStr, Table};
 use std::collections::BTreeSet;
 
@@ -29,26 +29,13 @@ pub struct Totals {
     /// Copies that entered a queue, and that have left for good.
     pub(crate) entered: u64,
     pub(crate) retired: u64,
-    dropped: [u64; Reason::ALL.len()],
+    pub(crate) dropped: [u64; Reason::ALL.len()],
 }
 
 impl Totals {
     /// How many messages were discarded for this reason.
     pub fn dropped(&self, reason: Reason) -> u64 {
         self.dropped[reason as usize]
-    }
-
-    pub(crate) fn report(
-        &mut self,
-        reason: Reason,
-        vhost: &BStr,
-        queue: Option<&BStr>,
-        dead_letter_failure: Option<DeadLetterFailure>,
-        message: Envelope,
-        out: Out,
-    ) {
-        self.dropped[reason as usize] += 1;
-        out.dropped(Dropped { reason, dead_letter_failure, vhost, queue, message });
     }
 }
 
@@ -97,8 +84,10 @@ pub struct WaitingInfo<'a> {
     pub redelivered: bool,
     /// When its TTL ends.
     pub expires: Option<Micros>,
-    /// The message.
-    pub message: Envelope<'a>,
+    /// What to [`fetch`](Broker::fetch) if the message is missing.
+    pub id: RecordId,
+    /// `None` if it is only on disk.
+    pub message: Option<Envelope<'a>>,
 }
 
 impl Broker {
@@ -164,9 +153,10 @@ impl Broker {
     fn waiting(&self, taken: &Taken) -> WaitingInfo<'_> {
         let expires = Some(taken.entry.expires).filter(|&expires| expires != NEVER);
         WaitingInfo {
-            redelivered: taken.returns > 0,
+            redelivered: taken.returns > 0 || taken.entry.id <= self.in_doubt,
+ id: taken.entry.id,
             expires,
-            message: self.messages.get(taken.entry.message).envelope,
+            message: self.envelope(&taken.entry),
         }
     }
 

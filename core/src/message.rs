@@ -9,6 +9,9 @@ const MESSAGE_OVERHEAD: u64 = 72;
 /// What each queue that holds it adds.
 const HOLDER_OVERHEAD: u64 = 24;
 
+/// What a message that is only on disk costs, here and in the host's index.
+const ON_DISK_OVERHEAD: u64 = 30;
+
 const HEADER: usize = 14;
 const PERSISTENT: u8 = 1;
 const HAS_DIED: u8 = 2;
@@ -106,6 +109,27 @@ impl<'a> Message<'a> {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Handle(u32);
 
+/// An entry's link to its message: a handle, or for a message that is only on disk the size of its body.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Body(u32);
+
+impl Body {
+    const ON_DISK: u32 = 1 << 31;
+    const STORED: u32 = 1 << 30;
+    pub const MAX_SIZE: u32 = Self::STORED - 1;
+
+    #[inline]
+    pub fn handle(self) -> Option<Handle> {
+        (self.0 & Self::ON_DISK == 0).then_some(Handle(self.0 & Self::MAX_SIZE))
+    }
+
+    /// Whether the entry is among the broker's facts.
+    #[inline]
+    pub fn is_stored(self) -> bool {
+        self.0 & Self::STORED != 0
+    }
+}
+
 const SIZE_STEP: usize = 32;
 const LARGEST_SPARE: usize = 2048;
 const SPARE_BYTES: usize = 1 << 20;
@@ -144,6 +168,15 @@ pub(crate) struct Encoded {
     body_size: u32,
 }
 
+impl Encoded {
+    pub fn copy_of(stored: &[u8], spares: &mut SpareBuffers) -> Option<Self> {
+        let body_size = Message::decode(stored)?.envelope.content.body.len() as u32;
+        let mut bytes = spares.take(stored.len());
+        bytes.extend_from_slice(stored);
+        Some(Self { bytes, body_size })
+    }
+}
+
 struct Slot {
     bytes: Vec<u8>,
     body_size: u32,
@@ -155,6 +188,8 @@ struct Slot {
 pub(crate) struct Messages {
     slots: Slab<Slot>,
     memory: u64,
+    /// How many entries have their message only on disk.
+    on_disk: u64,
 }
 
 impl Messages {
@@ -170,19 +205,47 @@ impl Messages {
     }
 
     #[inline]
-    pub fn body_size(&self, handle: Handle) -> u32 {
-        self.slots[handle.0 as usize].body_size
+    pub fn bytes(&self, handle: Handle) -> &[u8] {
+        &self.slots[handle.0 as usize].bytes
     }
 
     #[inline]
-    pub fn size(&self, handle: Handle) -> usize {
-        self.slots[handle.0 as usize].bytes.len()
+    pub fn body_size(&self, body: Body) -> u32 {
+        body.handle().map_or(body.0 & Body::MAX_SIZE, |handle| self.slots[handle.0 as usize].body_size)
     }
 
+    /// Adds a holder.
     #[inline]
-    pub fn hold(&mut self, handle: Handle) {
+    pub fn hold(&mut self, handle: Handle, is_stored: bool) -> Body {
         self.slots[handle.0 as usize].holders += 1;
         self.memory += HOLDER_OVERHEAD;
+        Body(handle.0 | if is_stored { Body::STORED } else { 0 })
+    }
+
+    #[inline]
+    pub fn on_disk(&mut self, body_size: u32) -> Body {
+        self.on_disk += 1;
+        Body(Body::ON_DISK | Body::STORED | body_size)
+    }
+
+    /// The entry takes over the hold of whoever inserted the message.
+    pub fn page_in(&mut self, handle: Handle) -> Body {
+        self.on_disk -= 1;
+        Body(handle.0 | Body::STORED)
+    }
+
+    pub fn page_out(&mut self, body: Body, spares: &mut SpareBuffers) -> Body {
+        let size = self.body_size(body);
+        self.let_go(body, spares);
+        self.on_disk(size)
+    }
+
+    #[inline]
+    pub fn let_go(&mut self, body: Body, spares: &mut SpareBuffers) {
+        match body.handle() {
+            Some(handle) => self.release(handle, spares),
+            None => self.on_disk -= 1,
+        }
     }
 
     #[inline]
@@ -201,8 +264,15 @@ impl Messages {
         }
     }
 
-    pub fn memory(&self) -> u64 {
+    /// The memory of the messages that are not only on disk.
+    #[inline]
+    pub fn resident(&self) -> u64 {
         self.memory
+    }
+
+    #[inline]
+    pub fn memory(&self) -> u64 {
+        self.memory + self.on_disk * ON_DISK_OVERHEAD
     }
 
     /// Each message with its number of holders.

@@ -69,7 +69,7 @@ impl Broker {
             {
                 run = Some(delivery.consumer);
                 tags.start += 1;
-                self.finish(delivery, Outcome::Ack);
+                self.finish(delivery, Outcome::Ack, out);
             }
             match run.map(|consumer| self.after_settling(consumer)) {
                 Some(Some((queue, true))) => self.serve(queue, out),
@@ -112,7 +112,7 @@ impl Broker {
                 outcome == Outcome::Requeue && definition.is_quorum() && definition.settings.delivery_limit == u32::MAX;
             let count = if is_lone { 1 } else { rest.iter().take_while(|other| other.consumer == consumer).count() };
             let group = rest.split_off(..count).unwrap_or_default();
-            group.iter().for_each(|&delivery| self.finish(delivery, outcome));
+            group.iter().for_each(|&delivery| self.finish(delivery, outcome, out));
             if let Some((queue, has_woken)) = self.after_settling(consumer)
                 && (has_woken || outcome != Outcome::Ack)
             {
@@ -123,7 +123,7 @@ impl Broker {
     }
 
     #[inline]
-    pub(crate) fn finish(&mut self, Delivery { mut taken, consumer, .. }: Delivery, outcome: Outcome) {
+    pub(crate) fn finish(&mut self, Delivery { mut taken, consumer, .. }: Delivery, outcome: Outcome, out: Out) {
         let consumer = &mut self.consumers[consumer];
         consumer.held -= 1;
         let id = consumer.queue;
@@ -137,7 +137,7 @@ impl Broker {
             taken.failures = taken.failures.saturating_add(1);
         }
         let reason = match outcome {
-            Outcome::Ack => return self.retire(taken.entry),
+            Outcome::Ack => return self.retire(taken.entry, out),
             _ if !exists => Reason::QueueDeleted,
             Outcome::Reject => Reason::Rejected,
             _ if taken.returns >= consumer.definition.settings.delivery_limit => Reason::DeliveryLimit,
@@ -154,7 +154,7 @@ impl Broker {
         let to_back = outcome == Outcome::Requeue && queue.definition.settings.delivery_limit == u32::MAX;
         taken.returns = (taken.returns + 1).min(u32::MAX - 1);
         queue.head_has_jumped = false;
-        queue.ready.put_back(taken, self.messages.body_size(taken.entry.message), serial, to_back);
+        queue.ready.put_back(taken, self.messages.body_size(taken.entry.body), serial, to_back);
     }
 
     /// Returns the consumer's queue if it exists, and whether that may now have someone to deliver to.
@@ -177,7 +177,7 @@ impl Broker {
         let transaction = self.channels[id].take_transaction()?;
         let mut all_accepted = true;
         for routed in transaction.publishes {
-            all_accepted &= self.distribute(id, routed.publish, &routed.targets, out);
+            all_accepted &= self.distribute(id, routed.message, routed.publish, &routed.targets, out).accepted;
         }
         for (outcome, mut deliveries) in transaction.settlements {
             self.finish_all(id, &mut deliveries, outcome, out);
@@ -191,7 +191,7 @@ impl Broker {
         transaction
             .publishes
             .iter()
-            .for_each(|routed| self.messages.release(routed.publish.message, &mut self.spare_buffers));
+            .for_each(|routed| self.messages.release(routed.message, &mut self.spare_buffers));
         // Backwards, so that what was taken from the front goes back at the front.
         let settled = transaction.settlements.into_iter().flat_map(|(_, deliveries)| deliveries);
         settled.rev().for_each(|delivery| channel.unacked.restore(delivery));

@@ -11,8 +11,8 @@ pub(crate) enum Timer {
     Expiry { queue: QueueId, dead_letters: bool },
     /// An unused queue's `x-expires` is up.
     Lease(QueueId),
-    /// A queue tries its parked dead letters again.
-    Retry(QueueId),
+    /// A queue tries its parked dead letters again. Only the early tries are worth keeping a process alive for.
+    Retry { queue: QueueId, is_early: bool },
     /// One of a channel's deliveries may have been held too long.
     AckTimeout(ChannelId),
 }
@@ -33,7 +33,7 @@ impl Timers {
         }
         let was_set = self.deadlines.remove(&(std::mem::replace(slot, deadline), timer));
         let is_set = deadline != NEVER && self.deadlines.insert((deadline, timer));
-        if let Timer::Expiry { dead_letters, .. } = timer {
+        if let Timer::Expiry { dead_letters, .. } | Timer::Retry { is_early: dead_letters @ true, .. } = timer {
             let count = &mut self.expiries[usize::from(dead_letters)];
             *count = *count + u32::from(is_set) - u32::from(was_set);
         }
@@ -53,9 +53,9 @@ impl Broker {
 
     /// Whether a client could be waiting for what time alone will bring: a dead letter, an unblock or, if the host
     /// reports drops, a drop. A host keeps its process alive for these.
-    pub fn deadline_is_awaited(&self, reports_drops: bool) -> bool {
+    pub fn deadline_is_awaited(&self) -> bool {
         let [dropping, dead_lettering] = self.timers.expiries;
-        let any_expiry_matters = !self.blocked.is_empty() || (reports_drops && self.connections.len() > 0);
+        let any_expiry_matters = !self.blocked.is_empty() || (self.reports_drops && self.connections.len() > 0);
         (dead_lettering > 0 && self.consumers.len() > 0) || (dropping + dead_lettering > 0 && any_expiry_matters)
     }
 
@@ -71,7 +71,7 @@ impl Broker {
                     self.serve(queue, out);
                 }
                 Timer::Lease(queue) => self.delete_queue(queue, None, out),
-                Timer::Retry(queue) => self.release_parked(queue, None),
+                Timer::Retry { queue, .. } => self.release_parked(queue, None),
                 Timer::AckTimeout(channel) => self.check_ack_timeout(channel, out),
             }
         }

@@ -14,7 +14,7 @@ use crate::error::Resource;
 use crate::inspect::Counts;
 use crate::routing::Inbound;
 use crate::topology::VhostId;
-use crate::{ConnectionId, Micros, NEVER, Reason};
+use crate::{ConnectionId, Micros, NEVER, Reason, RecordId};
 use leveret_codec::{BString, TableBuf};
 use std::sync::Arc;
 
@@ -30,6 +30,8 @@ pub(crate) struct Definition {
     pub owner: Option<ConnectionId>,
     pub arguments: TableBuf,
     pub settings: Settings,
+    /// Set if it survives a restart.
+    pub record: Option<RecordId>,
 }
 
 impl Definition {
@@ -65,6 +67,8 @@ pub(crate) struct Queue {
     pub retry_at: Micros,
     /// The head got there by priority. RabbitMQ does not look at its TTL until something else moves or expires.
     pub head_has_jumped: bool,
+    /// How many more messages leave before it reads ahead again.
+    pub fetch_again_in: u32,
     /// It has work left from a call that ran out of fuel.
     pub is_postponed: bool,
     /// A quorum queue under `reject-publish` refuses from passing its limit until it is back at four fifths.
@@ -87,7 +91,8 @@ impl Queue {
             lease_ends: NEVER,
             retry_at: NEVER,
             head_has_jumped: false,
-            is_postponed: false,
+            fetch_again_in: 0,
+is_postponed: false,
             is_refusing: false,
             overflows: 0,
         }

@@ -1,7 +1,7 @@
 //! The messages that wait in a queue, in the order in which they will leave it.
 
 use super::{QueueType, Settings};
-use crate::message::Handle;
+use crate::message::Body;
 use crate::{Micros, NEVER};
 use std::collections::{BTreeMap, VecDeque};
 
@@ -12,7 +12,7 @@ pub(crate) struct Entry {
     /// Unique in the broker, and higher for each later entry.
     pub id: u64,
     pub expires: Micros,
-    pub message: Handle,
+    pub body: Body,
 }
 
 /// An entry outside its queue, with what is needed to put it back.
@@ -103,6 +103,7 @@ pub(crate) struct Ready {
     len: u32,
     /// How many have a TTL.
     expiring: u32,
+    on_disk: u32,
     bytes: u64,
 }
 
@@ -114,7 +115,7 @@ impl Ready {
             max_priority: settings.max_priority,
             turn: 0,
             len: 0,
-            expiring: 0,
+            expiring: 0, on_disk: 0,
             bytes: 0,
         }
     }
@@ -122,6 +123,12 @@ impl Ready {
     #[inline]
     pub fn len(&self) -> u32 {
         self.len
+    }
+
+    /// How many have their message only on disk.
+    #[inline]
+    pub fn on_disk(&self) -> u32 {
+        self.on_disk
     }
 
     /// The sum of the bodies' sizes.
@@ -142,6 +149,7 @@ impl Ready {
     #[inline]
     fn add(&mut self, entry: Entry, priority: u8, size: u32) -> &mut Level {
         self.expiring += u32::from(entry.expires != NEVER);
+        self.on_disk += u32::from(entry.body.handle().is_none());
         self.len += 1;
         self.bytes += u64::from(size);
         let index = self.levels.partition_point(|level| level.priority > priority);
@@ -208,6 +216,7 @@ impl Ready {
     pub fn pop(&mut self, size_of: impl FnOnce(&Entry) -> u32) -> Option<Taken> {
         let level = self.next_level()?;
         let taken = self.levels[level].pop()?;
+        self.on_disk -= u32::from(taken.entry.body.handle().is_none());
         self.len -= 1;
         self.expiring -= u32::from(taken.entry.expires != NEVER);
         self.bytes -= u64::from(size_of(&taken.entry));
@@ -223,7 +232,7 @@ impl Ready {
 
     /// Leaves it empty.
     pub fn take_all(&mut self) -> Self {
-        std::mem::replace(self, Self { levels: Vec::new(), turn: 0, len: 0, expiring: 0, bytes: 0, ..*self })
+        std::mem::replace(self, Self { levels: Vec::new(), turn: 0, len: 0, expiring: 0, on_disk: 0, bytes: 0, ..*self })
     }
 
     /// The entries in the order in which they would leave.

@@ -5,7 +5,7 @@ mod topic;
 
 pub(crate) use headers::check_match_argument;
 
-use crate::ChannelId;
+use crate::{ChannelId, RecordId};
 use crate::arena::{Arena, Id};
 use crate::consume::is_reply_name;
 use crate::message::Message;
@@ -154,6 +154,8 @@ pub(crate) struct Exchange {
     pub alternate: Option<BString>,
     pub routes: Routes,
     pub inbound: Inbound,
+    /// Set if it is stored. The standard exchanges are durable without that.
+    pub record: Option<RecordId>,
 }
 
 /// Where a publish starts.

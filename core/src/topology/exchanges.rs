@@ -2,10 +2,11 @@
 
 use super::VhostId;
 use crate::arguments::{check_equivalent, check_exchange_argument, check_same_flag};
-use crate::broker::Broker;
+use crate::broker::{Broker, Out};
+use crate::facts::undefine;
 use crate::names::without_line_breaks;
 use crate::routing::{Binding, Exchange, ExchangeId, Inbound, Routes, Start};
-use crate::{ChannelId, Error, refusal};
+use crate::{ChannelId, Error, RecordId, refusal};
 use leveret_codec::method::{ExchangeDeclare, ExchangeDeclareOk, ExchangeDelete, ExchangeDeleteOk};
 use leveret_codec::{BStr, BString, Value};
 
@@ -35,8 +36,7 @@ impl Broker {
     pub(crate) fn declare_exchange(
         &mut self,
         id: ChannelId,
-        declare: ExchangeDeclare,
-    ) -> Result<ExchangeDeclareOk, Error> {
+        declare: ExchangeDeclare, out: Out) -> Result<ExchangeDeclareOk, Error> {
         let name = &*without_line_breaks(declare.exchange);
         let vhost_id = self.channels[id].vhost;
         let vhost = &self.vhosts[vhost_id];
@@ -60,12 +60,14 @@ impl Broker {
         } else {
             resource.check_name()?;
             check_exchange_argument(ALTERNATE, declare.arguments, resource)?;
-            self.create_exchange(vhost_id, ExchangeDeclare { exchange: name, ..declare }, routes);
+            let declare = ExchangeDeclare { exchange: name, ..declare };
+            let record = if declare.durable { self.define(vhost_id, declare, out) } else { None };
+            self.create_exchange(vhost_id, declare, routes, record);
         }
         Ok(ExchangeDeclareOk {})
     }
 
-    pub(super) fn create_exchange(&mut self, vhost: VhostId, declare: ExchangeDeclare, routes: Routes) {
+    pub(super) fn create_exchange(&mut self, vhost: VhostId, declare: ExchangeDeclare, routes: Routes, record: Option<RecordId>) {
         let id = self.exchanges.insert(Exchange {
             name: declare.exchange.into(),
             vhost,
@@ -76,6 +78,7 @@ impl Broker {
             alternate: declare.arguments.get(ALTERNATE).and_then(Value::as_text).map(BString::from),
             routes,
             inbound: Inbound::new(),
+ record,
         });
         self.vhosts[vhost].exchanges.insert(declare.exchange.into(), id);
     }
@@ -83,8 +86,7 @@ impl Broker {
     pub(crate) fn delete_named_exchange(
         &mut self,
         id: ChannelId,
-        delete: ExchangeDelete,
-    ) -> Result<ExchangeDeleteOk, Error> {
+        delete: ExchangeDelete, out: Out) -> Result<ExchangeDeleteOk, Error> {
         let name = &*without_line_breaks(delete.exchange);
         let vhost = &self.vhosts[self.channels[id].vhost];
         let resource = vhost.exchange_resource(name);
@@ -96,15 +98,16 @@ impl Broker {
             if delete.if_unused && !self.exchanges[exchange].routes.bindings().is_empty() {
                 return Err(refusal!(PreconditionFailed, "{resource} in use"));
             }
-            let bindings = self.remove_exchange(exchange);
-            self.remove_bindings(bindings);
+            let bindings = self.remove_exchange(exchange, out);
+            self.remove_bindings(bindings, out);
         }
         Ok(ExchangeDeleteOk {})
     }
 
     /// Returns the bindings from it and to it, which the caller must remove.
-    pub(super) fn remove_exchange(&mut self, id: ExchangeId) -> Vec<Binding> {
+    pub(super) fn remove_exchange(&mut self, id: ExchangeId, out: Out) -> Vec<Binding> {
         let Some(exchange) = self.exchanges.remove(id) else { return Vec::new() };
+        undefine(exchange.record, out);
         self.vhosts[exchange.vhost].exchanges.swap_remove(&exchange.name);
         exchange.routes.bindings().iter().cloned().chain(exchange.inbound).collect()
     }

@@ -10,8 +10,8 @@ use crate::error::Resource;
 use crate::names::NameMap;
 use crate::queue::QueueId;
 use crate::routing::{ExchangeId, Routes, Start};
-use crate::{ChannelId, Error};
-use leveret_codec::method::ExchangeDeclare;
+use crate::{ChannelId, Effects, Error, RecordId};
+use leveret_codec::method::{ConnectionOpen, ExchangeDeclare};
 use leveret_codec::{BStr, BString};
 
 pub(crate) type VhostId = Id<Vhost>;
@@ -28,6 +28,7 @@ const STANDARD_EXCHANGES: [(&str, &str, bool); 7] = [
 
 pub(crate) struct Vhost {
     pub name: BString,
+    pub record: Option<RecordId>,
     pub queues: NameMap<QueueId>,
     pub exchanges: NameMap<ExchangeId>,
     /// The channels that await direct replies, by the name that their requests carry.
@@ -55,12 +56,17 @@ impl Vhost {
 
 impl Broker {
     /// Creates a virtual host with the standard exchanges, unless it exists.
-    pub fn add_vhost(&mut self, name: &BStr) {
-        if self.vhost_names.contains_key(name) {
-            return;
+    pub fn add_vhost(&mut self, name: &BStr, out: &mut dyn Effects) {
+        if !self.vhost_names.contains_key(name) {
+            let vhost = self.create_vhost(name);
+            self.vhosts[vhost].record = self.define(vhost, ConnectionOpen { virtual_host: name, ..Default::default() }, out);
         }
+    }
+
+    pub(crate) fn create_vhost(&mut self, name: &BStr) -> VhostId {
         let vhost = self.vhosts.insert(Vhost {
             name: name.into(),
+            record: None,
             queues: NameMap::with_hasher(self.keys),
             exchanges: NameMap::with_hasher(self.keys),
             requesters: NameMap::with_hasher(self.keys),
@@ -69,7 +75,8 @@ impl Broker {
         for (exchange, kind, internal) in STANDARD_EXCHANGES {
             let routes = Routes::new(kind.into(), self.keys).expect("a standard type");
             let declare = ExchangeDeclare { exchange: exchange.into(), durable: true, internal, ..Default::default() };
-            self.create_exchange(vhost, declare, routes);
+            self.create_exchange(vhost, declare, routes, None);
         }
+        vhost
     }
 }

@@ -4,6 +4,7 @@ use crate::arguments::{check_exchange_argument, check_same_flag};
 use crate::broker::{Broker, Out};
 use crate::consume::{REPLY_TO, is_reply_name};
 use crate::exit::LateReply;
+use crate::facts::undefine;
 use crate::names::without_line_breaks;
 use crate::queue::{Definition, Queue, QueueId, Settings};
 use crate::timers::Timer;
@@ -69,7 +70,7 @@ impl Broker {
         } else {
             let queue = match declare.passive {
                 true => self.usable_queue(id, name)?,
-                false => self.assert_queue(id, QueueDeclare { queue: name, ..declare })?,
+                false => self.assert_queue(id, QueueDeclare { queue: name, ..declare }, out)?,
             };
             self.renew_lease(queue);
             let queue = &self.queues[queue];
@@ -80,16 +81,16 @@ impl Broker {
         Ok(())
     }
 
-    fn assert_queue(&mut self, id: ChannelId, declare: QueueDeclare) -> Result<QueueId, Error> {
+    fn assert_queue(&mut self, id: ChannelId, declare: QueueDeclare, out: Out) -> Result<QueueId, Error> {
         let (vhost_id, connection) = (self.channels[id].vhost, self.channels[id].connection);
         let owner = declare.exclusive.then_some(connection);
         let is_server_named = declare.queue.is_empty();
         let name: BString = if is_server_named { self.generate_name("amq.gen-") } else { declare.queue.into() };
         let vhost = &self.vhosts[vhost_id];
         let resource = vhost.queue_resource(name.as_ref());
-        if !is_server_named {
+        if !is_server_named && self.restoring.is_none() {
             resource.check_name()?;
-        } else if QueueType::of(declare.arguments, resource) == Ok(QueueType::Quorum) {
+        } else if is_server_named && QueueType::of(declare.arguments, resource) == Ok(QueueType::Quorum) {
             return Err(refusal!(
                 PreconditionFailed,
                 "Cannot declare a server-named queue for type rabbit_quorum_queue"
@@ -109,15 +110,18 @@ impl Broker {
         if let Some((_, property)) = unfit.iter().find(|(is_so, _)| *is_so && settings.kind == QueueType::Quorum) {
             return Err(refusal!(PreconditionFailed, "invalid property '{property}' for {resource}"));
         }
+        let (durable, vhost_name) = (declare.durable && !declare.exclusive, vhost.name.clone());
+        let record = if durable { self.define(vhost_id, QueueDeclare { queue: name.as_ref(), ..declare }, out) } else { None };
         let queue = self.queues.insert(Queue::new(Definition {
             name: name.clone(),
             vhost: vhost_id,
-            vhost_name: vhost.name.clone(),
-            durable: declare.durable && !declare.exclusive,
+            vhost_name,
+            durable,
             auto_delete: declare.auto_delete,
             owner,
             arguments: Settings::with_default_type(declare.arguments),
             settings,
+            record,
         }));
         self.vhosts[vhost_id].queues.insert(name, queue);
         if declare.exclusive {
@@ -178,11 +182,12 @@ impl Broker {
         let Some(queue) = self.queues.get_mut(id) else { return };
         self.timers.set(Timer::Lease(id), &mut queue.lease_ends, NEVER);
         let inbound = std::mem::take(&mut queue.inbound);
-        self.remove_bindings(inbound.into_iter().collect());
+        self.remove_bindings(inbound.into_iter().collect(), out);
         self.release_parked(id, Some(Reason::QueueDeleted));
         self.evict_all(id, Reason::QueueDeleted, reply);
 
         let Some(Queue { definition, rota, .. }) = self.queues.remove(id) else { return };
+        undefine(definition.record, out);
         self.vhosts[definition.vhost].queues.swap_remove(&definition.name);
         if let Some(connection) = definition.owner.and_then(|owner| self.connections.get_mut(owner)) {
             connection.exclusive_queues.remove(&id);

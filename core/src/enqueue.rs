@@ -1,0 +1,176 @@
+//! Hands a routed message to its queues.
+
+use crate::broker::{Broker, Out};
+use crate::message::{Handle, Message};
+use crate::queue::{Entry, Overflow, Queue, QueueId, Taken};
+use crate::routing::Target;
+use crate::{ChannelId, Confirm, Envelope, Fact, Holding, Micros, NEVER, Reason, RecordId, Unroutable};
+use leveret_codec::method::{BasicDeliver, BasicReturn};
+
+/// How far one message's deliveries may overdraw a call's fuel.
+const MOST_DEBT: i64 = -(4 << 20);
+
+/// What queues need to know of a message that they are handed.
+#[derive(Clone, Copy)]
+pub(crate) struct Publish {
+    pub size: u32,
+    pub priority: u8,
+    pub is_persistent: bool,
+    pub ttl: Micros,
+    pub mandatory: bool,
+}
+
+impl Publish {
+    #[inline]
+    pub fn of(message: &Message) -> Self {
+        let Message { priority, is_persistent, .. } = *message;
+        Self { size: message.envelope.content.body.len() as u32, priority, is_persistent, ttl: NEVER, mandatory: false }
+    }
+}
+
+impl Queue {
+    /// Whether its copy of the message is to survive a restart.
+    #[inline]
+    pub fn stores(&self, publish: Publish) -> bool {
+        self.definition.record.is_some() && (publish.is_persistent || self.definition.is_quorum())
+    }
+}
+
+impl Broker {
+    /// Hands a client's message to its targets and lets go of it. The confirm has no sequence yet.
+    #[inline]
+    pub(crate) fn distribute(&mut self, id: ChannelId, message: Handle, publish: Publish, targets: &[Target], out: Out) -> Confirm {
+        self.totals.published += 1;
+        let accepted = self.hand_over(message, publish, targets, Some(id), out).unwrap_or_else(|| {
+            let channel = &self.channels[id];
+            let Envelope { exchange, routing_key, content } = self.messages.get(message).envelope;
+            if publish.mandatory && targets.is_empty() {
+                let method = BasicReturn { reply_code: 312, reply_text: "NO_ROUTE".into(), exchange, routing_key };
+                out.send(channel.address, &method.into(), Some(content));
+            }
+            let vhost = self.vhosts[channel.vhost].name.clone();
+            self.discard(vhost.as_ref(), None, (Reason::Unroutable, None), Some(message), out);
+            self.config.unroutable == Unroutable::Ack
+        });
+        self.messages.release(message, &mut self.spare_buffers);
+        Confirm { sequence: 0, accepted, is_stored: self.unreported_copies.is_none() }
+    }
+
+    /// Whether every target took the message, or `None` if they are all gone. A dead letter has no `publisher`.
+    #[inline]
+    pub(crate) fn hand_over(&mut self, message: Handle, publish: Publish, targets: &[Target], publisher: Option<ChannelId>, out: Out) -> Option<bool> {
+        self.unreported_copies = Some(targets.len());
+        let outcomes = targets.iter().filter_map(|&target| match target {
+            Target::Queue(id) => self.queues.get(id).is_some().then(|| self.enqueue(id, message, publish, publisher, out)),
+            Target::Requester(channel) => self.send_reply(channel?, message, out),
+        });
+        outcomes.reduce(|all, one| all && one)
+    }
+
+    fn send_reply(&mut self, id: ChannelId, message: Handle, out: Out) -> Option<bool> {
+        let channel = self.channels.get_mut(id)?;
+        let consumer_tag = channel.reply_consumer.as_ref()?.tag.as_ref();
+        let Envelope { exchange, routing_key, content } = self.messages.get(message).envelope;
+        channel.last_tag += 1;
+        let method = BasicDeliver { consumer_tag, delivery_tag: channel.last_tag, redelivered: false, exchange, routing_key };
+        out.send(channel.address, &method.into(), Some(content));
+        Some(true)
+    }
+
+    #[inline]
+    fn enqueue(&mut self, id: QueueId, message: Handle, publish: Publish, publisher: Option<ChannelId>, out: Out) -> bool {
+        let queue = &self.queues[id];
+        let settings = &queue.definition.settings;
+        let expires = self.now.monotonic.saturating_add(publish.ttl.min(settings.message_ttl));
+        // A large message to many consumers is sent over several calls, unless waiting could cost it its place.
+        let can_wait = self.fuel < MOST_DEBT && expires == NEVER && settings.max_length.min(settings.max_bytes) == u64::MAX;
+        if queue.is_postponed && !can_wait {
+            // Its consumers have room, so make the step that keeps this message from overflowing it.
+            self.serve(id, out);
+        }
+        if self.refuses(id, publish.size, publisher) {
+            self.overflow(id, message, out);
+            return false;
+        }
+        let mut entry = self.enter(id, message, expires, self.queues[id].stores(publish), out);
+        let queue = &mut self.queues[id];
+        queue.counts.enqueued += 1;
+        let level = queue.ready.level_for(publish.priority);
+        // Going straight to a consumer is what lets a message pass a TTL or a length limit of zero.
+        if queue.ready.len() == 0
+            && !can_wait
+            && let Some(consumer) = self.next_consumer(id)
+        {
+            self.queues[id].ready.count_turn(level);
+            self.deliver(consumer, Taken::fresh(entry, level), out);
+            return true;
+        }
+        if entry.body.is_stored() && self.should_page_out(id) {
+            entry.body = self.messages.page_out(entry.body, &mut self.spare_buffers);
+        }
+        self.queues[id].ready.push(entry, level, publish.size);
+        if can_wait { self.postpone(id) } else { self.after_push(id, entry.id, level, out) }
+        true
+    }
+
+    /// Makes an entry, and reports it if it is to be stored.
+    #[inline]
+    fn enter(&mut self, queue: QueueId, message: Handle, expires: Micros, is_stored: bool, out: Out) -> Entry {
+        let id = self.next_serial();
+        self.totals.entered += 1;
+        if is_stored && let Some(queue) = self.queues[queue].definition.record {
+            let expires = if expires == NEVER { NEVER } else { self.now.wall + (expires - self.now.monotonic) };
+            let holding = Holding { id, queue, expires, deliveries: 0 };
+            out.record(Fact::Enqueued { holding, message: self.messages.bytes(message), first_of: self.unreported_copies.take() });
+        }
+        Entry { id, expires, body: self.messages.hold(message, is_stored) }
+    }
+
+    #[inline]
+    fn after_push(&mut self, id: QueueId, entry: RecordId, level: u8, out: Out) {
+        let queue = &mut self.queues[id];
+        let is_quorum = queue.definition.is_quorum();
+        if level > 0 && queue.ready.len() > 1 && !is_quorum {
+            queue.head_has_jumped |= queue.ready.head().is_some_and(|head| head.id == entry);
+        }
+        // Behind a message that no consumer could take, a new one changes nothing unless it overflows the queue.
+        let may_lead = queue.ready.len() == 1 || (is_quorum && queue.ready.head_expires() != NEVER);
+        if queue.is_postponed {
+            self.serve(id, out);
+        } else if may_lead || queue.is_over_limit_with(0, 0) {
+            self.enforce_limits(id);
+            self.serve(id, out);
+        }
+    }
+
+    #[cold]
+    fn overflow(&mut self, id: QueueId, message: Handle, out: Out) {
+        let definition = self.queues[id].definition.clone();
+        if definition.settings.overflow == Overflow::RejectPublishDlx {
+            let entry = self.enter(id, message, NEVER, false, out);
+            return self.evict(id, definition, Taken::fresh(entry, 0), Reason::Maxlen);
+        }
+        let (vhost, queue) = (definition.vhost_name.as_ref(), Some(definition.name.as_ref()));
+        self.discard(vhost, queue, (Reason::Maxlen, None), Some(message), out);
+    }
+
+    #[inline]
+    fn refuses(&mut self, id: QueueId, size: u32, publisher: Option<ChannelId>) -> bool {
+        let queue = &self.queues[id];
+        if queue.definition.settings.overflow == Overflow::DropHead {
+            return false;
+        }
+        if !queue.definition.is_quorum() {
+            return queue.is_over_limit_with(1, size.into());
+        }
+        // A quorum queue tells its publishers to stop only once it is past the limit, and tells new ones nothing.
+        let Some(publisher) = publisher else { return false };
+        let known = &mut self.channels[publisher].known_overflows;
+        if !known.contains_key(&id) && known.len().is_power_of_two() {
+            known.retain(|&other, _| self.queues.get(other).is_some());
+        }
+        let is_over = queue.is_over_limit_with(0, 0);
+        let seen = *known.entry(id).or_insert(if is_over { 0 } else { queue.overflows });
+        queue.is_refusing && seen < queue.overflows
+    }
+}

@@ -1,0 +1,163 @@
+//! What a durable broker must remember, and how it is given back after a restart.
+
+use crate::broker::{Broker, Out};
+use crate::message::{Body, Message};
+use crate::queue::{Entry, QueueId, Taken};
+use crate::topology::VhostId;
+use crate::{Address, Client, Confirm, Effects, Error, Micros, NEVER, Reason, Time};
+use leveret_codec::{BStr, Content, Method};
+use std::collections::BTreeMap;
+
+/// Names a stored definition, or one queue's copy of a stored message. Later records have higher ids.
+pub type RecordId = u64;
+
+/// One queue's copy of a message.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Holding {
+    /// The copy's own id.
+    pub id: RecordId,
+    /// The id of the queue's definition.
+    pub queue: RecordId,
+    /// When its TTL ends on the wall clock, or [`NEVER`].
+    pub expires: Micros,
+    /// How often it has been delivered. A classic queue stops counting at 1.
+    pub deliveries: u32,
+}
+
+/// A change to what must survive a restart. The facts of one call belong together: store all of them or none.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Fact<'a> {
+    /// A virtual host, exchange, queue or binding exists, as the method that would create it.
+    Defined { id: RecordId, vhost: &'a BStr, method: Method<'a> },
+    /// The definition is gone.
+    Undefined { id: RecordId },
+    /// A queue holds a message, whose bytes only the broker needs to understand.
+    Enqueued {
+        holding: Holding,
+        message: &'a [u8],
+        /// For the first copy of a message, the most copies that there will be. The others follow it directly.
+        first_of: Option<usize>,
+    },
+    /// The copy has now been delivered this many times.
+    Delivered { id: RecordId, count: u32 },
+    /// The copy is gone.
+    Settled { id: RecordId },
+}
+
+/// What a queue needs to know of a stored message whose bytes are not in memory.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Summary {
+    body_size: u32,
+    priority: u8,
+}
+
+impl Summary {
+    /// `None` if these are not the bytes of a [`Fact::Enqueued`].
+    #[inline]
+    pub fn of(message: &[u8]) -> Option<Self> {
+        let message = Message::decode(message)?;
+        let body_size = u32::try_from(message.envelope.content.body.len()).ok().filter(|&size| size <= Body::MAX_SIZE)?;
+        Some(Self { body_size, priority: message.priority })
+    }
+}
+
+struct Unheard;
+
+impl Effects for Unheard {
+    fn send(&mut self, _: Address, _: &Method, _: Option<Content>) {}
+    fn confirm(&mut self, _: Address, _: Confirm) {}
+}
+
+/// Gives a new broker its stored state: first the definitions and then the messages, each in the order of their ids.
+pub struct Restore<'a> {
+    broker: &'a mut Broker,
+    queues: BTreeMap<RecordId, QueueId>,
+}
+
+impl Broker {
+    /// Makes the broker report [`Fact`]s from now on, and starts to take back those of an earlier run.
+    ///
+    /// `last_id` is the highest id that run can have used. Copies up to `in_doubt` may have been delivered without
+    /// that being stored, and come back marked as redelivered.
+    pub fn restore(&mut self, now: Time, last_id: RecordId, in_doubt: RecordId) -> Restore<'_> {
+        (self.now, self.serial, self.in_doubt, self.is_durable) = (now, self.serial.max(last_id), in_doubt, true);
+        Restore { broker: self, queues: BTreeMap::new() }
+    }
+
+    /// The highest id given out so far.
+    pub fn last_id(&self) -> RecordId {
+        self.serial
+    }
+
+    /// Stores a definition, and returns its id. `None` if the broker is not durable.
+    pub(crate) fn define<'a>(&mut self, vhost: VhostId, method: impl Into<Method<'a>>, out: Out) -> Option<RecordId> {
+        if !self.is_durable || self.restoring.is_some() {
+            return self.restoring;
+        }
+        let id = self.next_serial();
+        out.record(Fact::Defined { id, vhost: self.vhosts[vhost].name.as_ref(), method: method.into() });
+        Some(id)
+    }
+}
+
+pub(crate) fn undefine(id: Option<RecordId>, out: Out) {
+    if let Some(id) = id {
+        out.record(Fact::Undefined { id });
+    }
+}
+
+impl Restore<'_> {
+    /// Takes back a [`Fact::Defined`].
+    ///
+    /// # Errors
+    /// It refers to something that does not exist.
+    pub fn definition(&mut self, id: RecordId, vhost: &BStr, method: &Method) -> Result<(), Error> {
+        let (broker, out) = (&mut *self.broker, &mut Unheard);
+        broker.restoring = Some(id);
+        broker.add_vhost(vhost, out);
+        let connection = broker.connect(Client { vhost, ..Client::guest(0) })?;
+        let channel = broker.open_channel(connection, 1)?;
+        let result = match method {
+            Method::ConnectionOpen(_) => Ok(()),
+            _ => broker.call(broker.now, channel, method, out),
+        };
+        broker.disconnect(broker.now, connection, out);
+        broker.restoring = None;
+        if let (Method::QueueDeclare(declare), Ok(())) = (method, &result) {
+            self.queues.insert(id, broker.vhosts[broker.vhost_names[vhost]].queue(declare.queue)?);
+        }
+        result
+    }
+
+    /// Takes back a copy. False if its queue no longer exists.
+    #[inline]
+    pub fn message(&mut self, holding: Holding, Summary { body_size, priority }: Summary) -> bool {
+        let Some(&id) = self.queues.get(&holding.queue) else { return false };
+        let broker = &mut *self.broker;
+        let expires = match holding.expires {
+            NEVER => NEVER,
+            wall => broker.now.monotonic.saturating_add(wall.saturating_sub(broker.now.wall)),
+        };
+        let entry = Entry { id: holding.id, expires, body: broker.messages.on_disk(body_size) };
+        broker.totals.entered += 1;
+        let queue = &mut broker.queues[id];
+        let taken = Taken { returns: holding.deliveries, ..Taken::fresh(entry, queue.ready.level_for(priority)) };
+        if taken.returns == 0 {
+            queue.ready.push(entry, taken.level, body_size);
+        } else if taken.returns <= queue.definition.settings.delivery_limit {
+            queue.ready.put_back(taken, body_size, holding.id, false);
+        } else {
+            let definition = queue.definition.clone();
+            broker.evict(id, definition, taken, Reason::DeliveryLimit);
+        }
+        true
+    }
+}
+
+/// What has expired meanwhile is left to [`Broker::advance`].
+impl Drop for Restore<'_> {
+    fn drop(&mut self) {
+        self.queues.values().for_each(|&queue| self.broker.postpone(queue));
+    }
+}

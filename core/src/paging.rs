@@ -1,0 +1,163 @@
+//! Stored messages leave memory when it is short, and are fetched back ahead of whoever needs them.
+
+use crate::broker::{Broker, Out};
+use crate::message::{Encoded, Handle};
+use crate::queue::{Entry, QueueId};
+use crate::{ChannelId, Effects, Envelope, RecordId, Time};
+use leveret_codec::BString;
+use leveret_codec::method::BasicGet;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// Stored messages may take this much memory, or half of the limit if that is less. Only a queue with consumers and a
+/// short backlog may use more than an eighth of it.
+const CACHE: u64 = 64 << 20;
+/// What fetching a message is taken to cost on top of its body.
+const FETCH_OVERHEAD: u64 = 256;
+
+/// A `get` that waits for its message to be fetched.
+pub(crate) struct WaitingGet {
+    pub channel: ChannelId,
+    pub queue: BString,
+    pub no_ack: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Paging {
+    /// Messages that have been asked for, and have come if they have a handle. Their entries still say "on disk".
+    pub fetched: BTreeMap<RecordId, Option<Handle>>,
+    /// What has stopped until something is loaded.
+    pub starved: BTreeSet<QueueId>,
+    pub gets: Vec<WaitingGet>,
+    pub exits_wait: bool,
+}
+
+impl Paging {
+    /// Whether the entry's message is in memory.
+    #[inline]
+    pub fn has(&self, entry: &Entry) -> bool {
+        self.handle(entry).is_some()
+    }
+
+    #[inline]
+    pub fn handle(&self, entry: &Entry) -> Option<Handle> {
+        entry.body.handle().or_else(|| self.fetched.get(&{ entry.id }).copied().flatten())
+    }
+
+    /// Asks for those of the first entries that are missing, and returns how many `budget` reached. That is at least one.
+    pub fn fetch(&mut self, entries: impl Iterator<Item = (Entry, u32)>, mut budget: u64, out: Out) -> u32 {
+        let mut count = 0;
+        for (entry, size) in entries {
+            if entry.body.handle().is_none() {
+                self.fetched.entry(entry.id).or_insert_with(|| {
+                    out.fetch(entry.id);
+                    None
+                });
+            }
+            count += 1;
+            budget = budget.saturating_sub(u64::from(size) + FETCH_OVERHEAD);
+            if budget == 0 {
+                break;
+            }
+        }
+        count
+    }
+}
+
+impl Broker {
+    /// Hands over a message that [`Effects::fetch`] asked for. False if these are not the bytes of a message.
+    /// Call [`advance`](Self::advance) after a batch of them.
+    pub fn load(&mut self, id: RecordId, message: &[u8]) -> bool {
+        if let Some(slot @ None) = self.paging.fetched.get_mut(&id) {
+            let Some(encoded) = Encoded::copy_of(message, &mut self.spare_buffers) else { return false };
+            *slot = Some(self.messages.insert(encoded));
+        }
+        self.has_loaded = true;
+        true
+    }
+
+    /// Fetches a message that a look into a queue found to be on disk.
+    pub fn fetch(&mut self, id: RecordId, out: &mut dyn Effects) {
+        self.paging.fetched.entry(id).or_insert_with(|| {
+            out.fetch(id);
+            None
+        });
+    }
+
+    /// Lets a fetched message leave memory again.
+    pub fn unload(&mut self, id: RecordId) {
+        if let Some(&Some(handle)) = self.paging.fetched.get(&id) {
+            self.paging.fetched.remove(&id);
+            self.messages.release(handle, &mut self.spare_buffers);
+        }
+    }
+
+    pub(crate) fn envelope(&self, entry: &Entry) -> Option<Envelope<'_>> {
+        self.paging.handle(entry).map(|handle| self.messages.get(handle).envelope)
+    }
+
+    /// Lets what waited for a load try again.
+    pub(crate) fn resume_starved(&mut self, now: Time, out: Out) {
+        (self.has_loaded, self.paging.exits_wait) = (false, false);
+        for queue in std::mem::take(&mut self.paging.starved) {
+            if self.queues.get(queue).is_some() {
+                self.postpone(queue);
+            }
+        }
+        for WaitingGet { channel, queue, no_ack } in std::mem::take(&mut self.paging.gets) {
+            _ = self.call(now, channel, &BasicGet { reserved: 0, queue: queue.as_ref(), no_ack }.into(), out);
+        }
+    }
+
+    fn cache_size(&self) -> u64 {
+        CACHE.min(self.config.memory_limit / 2)
+    }
+
+    /// How many bytes one queue may read ahead. It shrinks as the cache fills, so that many queues can share it.
+    pub(crate) fn read_ahead_budget(&self) -> u64 {
+        self.cache_size().saturating_sub(self.messages.resident()) / 32
+    }
+
+    #[inline]
+    pub(crate) fn cache_is_full(&self) -> bool {
+        self.messages.resident() > self.cache_size()
+    }
+
+    /// Whether a stored message that joins this queue's backlog should be kept on disk only.
+    #[inline]
+    pub(crate) fn should_page_out(&self, id: QueueId) -> bool {
+        let (queue, cache) = (&self.queues[id], self.cache_size());
+        let leaves_soon = queue.rota.subscribed > 0 && queue.ready.bytes() + u64::from(queue.ready.len()) * 128 < cache / 16;
+        self.messages.resident() > if leaves_soon { cache } else { cache / 8 }
+    }
+
+    /// Whether the head can leave now. If not, it is on its way, and the queue is served again when it has come.
+    #[inline]
+    pub(crate) fn head_is_loaded(&mut self, id: QueueId, out: Out) -> bool {
+        self.queues[id].ready.on_disk() == 0 || self.read_ahead(id, out)
+    }
+
+    fn read_ahead(&mut self, id: QueueId, out: Out) -> bool {
+        let budget = self.read_ahead_budget();
+        let queue = &mut self.queues[id];
+        let Some(&head) = queue.ready.head() else { return true };
+        let is_loaded = self.paging.has(&head);
+        if queue.fetch_again_in == 0 || (!is_loaded && !self.paging.fetched.contains_key(&{ head.id })) {
+            let entries = queue.ready.iter().map(|taken| (taken.entry, self.messages.body_size(taken.entry.body)));
+            // Asking again halfway keeps the disk ahead of the consumer.
+            queue.fetch_again_in = self.paging.fetch(entries, budget, out).div_ceil(2);
+        }
+        if !is_loaded {
+            self.paging.starved.insert(id);
+        }
+        is_loaded
+    }
+
+    /// Gives an entry that is on disk the message that was fetched for it, if that has come.
+    #[inline]
+    pub(crate) fn page_in(&mut self, entry: &mut Entry) {
+        if let (None, Some(handle)) = (entry.body.handle(), self.paging.handle(entry)) {
+            self.paging.fetched.remove(&{ entry.id });
+            entry.body = self.messages.page_in(handle);
+        }
+    }
+}
