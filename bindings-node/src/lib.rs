@@ -100,7 +100,22 @@ pub fn request<'env>(
     let request = env.from_js_value(request)?;
     let response = with(handle, |engine| {
         engine.set_time(monotonic, wall);
-        engine.request(request)
+        engine.answer(request)
     });
-    env.to_js_value(&response?.map_err(error)?)
+    env.to_js_value(&response?)
+}
+
+/// Takes an exclusive `flock` on a file that Node has open. False if another holds it.
+#[cfg(unix)]
+#[napi(catch_unwind)]
+pub fn try_lock(fd: u32) -> Result<bool> {
+    use std::fs::{File, TryLockError};
+    use std::os::fd::FromRawFd;
+    // SAFETY: the caller keeps the descriptor open during the call, and `ManuallyDrop` keeps us from closing it.
+    let file = std::mem::ManuallyDrop::new(unsafe { File::from_raw_fd(i32::try_from(fd).map_err(error)?) });
+    match file.try_lock() {
+        Ok(()) => Ok(true),
+        Err(TryLockError::WouldBlock) => Ok(false),
+        Err(TryLockError::Error(cause)) => Err(error(cause)),
+    }
 }

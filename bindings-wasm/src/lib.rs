@@ -50,7 +50,7 @@ impl Engine {
 
     pub fn request(&mut self, request: JsValue, monotonic: f64, wall: f64) -> Result<JsValue, JsValue> {
         self.0.set_time(monotonic, wall);
-        let response = self.0.request(serde_wasm_bindgen::from_value(request)?).map_err(JsError::from)?;
+        let response = self.0.answer(serde_wasm_bindgen::from_value(request)?);
         Ok(serde_wasm_bindgen::to_value(&response)?)
     }
 }

@@ -33,6 +33,7 @@ pub fn run() -> Result<Vec<String>, Error> {
     // Nothing here has a TTL or a timeout, so the clock can stand still.
     let now = Time::default();
     let (mut broker, mut inbox) = (Broker::new(Config::default()), Inbox::default());
+    broker.report_drops(true);
     let connection = broker.connect(Client::guest(1))?;
     let channel = broker.open_channel(connection, 1)?;
 

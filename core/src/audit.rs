@@ -32,20 +32,23 @@ impl Broker {
         for (_, channel) in self.channels.iter() {
             entries.extend(channel.deliveries().map(|delivery| delivery.taken.entry));
             if let Mode::Transactional(transaction) = &channel.mode {
-                transaction
-                    .publishes
-                    .iter()
-                    .for_each(|routed| *holders.entry(routed.message).or_insert(0) += 1);
+                transaction.publishes.iter().for_each(|routed| *holders.entry(routed.message).or_insert(0) += 1);
             }
         }
         entries.extend(self.exits.iter().flat_map(|exit| exit.leaving.entries()));
         let ids: BTreeSet<u64> = entries.iter().map(|entry| entry.id).collect();
         ensure(ids.len() == entries.len(), "a message is in one place only")?;
         ensure(self.totals.entered - self.totals.retired == ids.len() as u64, "every message is accounted for")?;
-        entries.iter().filter_map(|entry| self.paging.handle(entry)).for_each(|handle| *holders.entry(handle).or_insert(0) += 1);
+        entries
+            .iter()
+            .filter_map(|entry| self.paging.handle(entry))
+            .for_each(|handle| *holders.entry(handle).or_insert(0) += 1);
         ensure(self.paging.fetched.keys().all(|id| ids.contains(id)), "only a live message is fetched")?;
         ensure(self.messages.holders().eq(holders), "a message lives exactly as long as something holds it")?;
-        ensure((self.messages.memory() == 0) == (entries.is_empty() && self.messages.holders().next().is_none()), "memory is counted")
+        ensure(
+            (self.messages.memory() == 0) == (entries.is_empty() && self.messages.holders().next().is_none()),
+            "memory is counted",
+        )
     }
 
     fn audit_consumers(&self) -> Result<(), Error> {
@@ -84,7 +87,8 @@ impl Broker {
             ensure(subscribed == queue.rota.subscribed as usize, "consumer count")?;
             let settings = &queue.definition.settings;
             ensure(settings.overflow != Overflow::DropHead || !queue.is_over_limit_with(0, 0), "length limit")?;
-            if let Some(head) = queue.ready.head().filter(|_| !queue.is_postponed && !self.paging.starved.contains(&id)) {
+            if let Some(head) = queue.ready.head().filter(|_| !queue.is_postponed && !self.paging.starved.contains(&id))
+            {
                 ensure(queue.head_expires <= head.expires || queue.head_has_jumped, "the head's expiry has a timer")?;
                 ensure(
                     settings.single_active || queue.rota.line.is_empty(),

@@ -21,6 +21,8 @@ pub type ChannelId = Id<Channel>;
 #[derive(Default)]
 pub(crate) struct Transaction {
     pub publishes: Vec<Routed>,
+    /// What the publishes would take in storage.
+    pub bytes: u64,
     pub settlements: Vec<(Outcome, Vec<Delivery>)>,
 }
 

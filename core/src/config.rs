@@ -21,6 +21,8 @@ pub struct Config {
     pub seed: [u32; 4],
     /// Publishers are blocked while messages take more memory than this.
     pub memory_limit: u64,
+    /// The least by which the [ceiling](Self::memory_ceiling) is above the limit.
+    pub memory_margin: u64,
     /// The largest body.
     pub max_message_size: u32,
     /// How deep tables and arrays may nest.
@@ -36,6 +38,7 @@ impl Default for Config {
         Self {
             seed: [0; 4],
             memory_limit: 1 << 30,
+            memory_margin: 64 << 20,
             max_message_size: 16 << 20,
             max_table_nesting: 64,
             consumer_timeout: None,
@@ -47,6 +50,7 @@ impl Default for Config {
 impl Config {
     /// Past this, publishes are refused. The margin over the limit takes what was on its way when `blocked` was sent.
     pub fn memory_ceiling(&self) -> u64 {
-        self.memory_limit.saturating_add(self.memory_limit.max(4 * u64::from(self.max_message_size)).max(64 << 20))
+        self.memory_limit
+            .saturating_add(self.memory_limit.max(4 * u64::from(self.max_message_size)).max(self.memory_margin))
     }
 }

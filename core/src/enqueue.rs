@@ -39,7 +39,14 @@ impl Queue {
 impl Broker {
     /// Hands a client's message to its targets and lets go of it. The confirm has no sequence yet.
     #[inline]
-    pub(crate) fn distribute(&mut self, id: ChannelId, message: Handle, publish: Publish, targets: &[Target], out: Out) -> Confirm {
+    pub(crate) fn distribute(
+        &mut self,
+        id: ChannelId,
+        message: Handle,
+        publish: Publish,
+        targets: &[Target],
+        out: Out,
+    ) -> Confirm {
         self.totals.published += 1;
         let accepted = self.hand_over(message, publish, targets, Some(id), out).unwrap_or_else(|| {
             let channel = &self.channels[id];
@@ -58,10 +65,19 @@ impl Broker {
 
     /// Whether every target took the message, or `None` if they are all gone. A dead letter has no `publisher`.
     #[inline]
-    pub(crate) fn hand_over(&mut self, message: Handle, publish: Publish, targets: &[Target], publisher: Option<ChannelId>, out: Out) -> Option<bool> {
+    pub(crate) fn hand_over(
+        &mut self,
+        message: Handle,
+        publish: Publish,
+        targets: &[Target],
+        publisher: Option<ChannelId>,
+        out: Out,
+    ) -> Option<bool> {
         self.unreported_copies = Some(targets.len());
         let outcomes = targets.iter().filter_map(|&target| match target {
-            Target::Queue(id) => self.queues.get(id).is_some().then(|| self.enqueue(id, message, publish, publisher, out)),
+            Target::Queue(id) => {
+                self.queues.get(id).is_some().then(|| self.enqueue(id, message, publish, publisher, out))
+            }
             Target::Requester(channel) => self.send_reply(channel?, message, out),
         });
         outcomes.reduce(|all, one| all && one)
@@ -72,18 +88,27 @@ impl Broker {
         let consumer_tag = channel.reply_consumer.as_ref()?.tag.as_ref();
         let Envelope { exchange, routing_key, content } = self.messages.get(message).envelope;
         channel.last_tag += 1;
-        let method = BasicDeliver { consumer_tag, delivery_tag: channel.last_tag, redelivered: false, exchange, routing_key };
+        let method =
+            BasicDeliver { consumer_tag, delivery_tag: channel.last_tag, redelivered: false, exchange, routing_key };
         out.send(channel.address, &method.into(), Some(content));
         Some(true)
     }
 
     #[inline]
-    fn enqueue(&mut self, id: QueueId, message: Handle, publish: Publish, publisher: Option<ChannelId>, out: Out) -> bool {
+    fn enqueue(
+        &mut self,
+        id: QueueId,
+        message: Handle,
+        publish: Publish,
+        publisher: Option<ChannelId>,
+        out: Out,
+    ) -> bool {
         let queue = &self.queues[id];
         let settings = &queue.definition.settings;
         let expires = self.now.monotonic.saturating_add(publish.ttl.min(settings.message_ttl));
         // A large message to many consumers is sent over several calls, unless waiting could cost it its place.
-        let can_wait = self.fuel < MOST_DEBT && expires == NEVER && settings.max_length.min(settings.max_bytes) == u64::MAX;
+        let can_wait =
+            self.fuel < MOST_DEBT && expires == NEVER && settings.max_length.min(settings.max_bytes) == u64::MAX;
         if queue.is_postponed && !can_wait {
             // Its consumers have room, so make the step that keeps this message from overflowing it.
             self.serve(id, out);
@@ -109,7 +134,11 @@ impl Broker {
             entry.body = self.messages.page_out(entry.body, &mut self.spare_buffers);
         }
         self.queues[id].ready.push(entry, level, publish.size);
-        if can_wait { self.postpone(id) } else { self.after_push(id, entry.id, level, out) }
+        if can_wait {
+            self.postpone(id)
+        } else {
+            self.after_push(id, entry.id, level, out)
+        }
         true
     }
 
@@ -121,7 +150,11 @@ impl Broker {
         if is_stored && let Some(queue) = self.queues[queue].definition.record {
             let expires = if expires == NEVER { NEVER } else { self.now.wall + (expires - self.now.monotonic) };
             let holding = Holding { id, queue, expires, deliveries: 0 };
-            out.record(Fact::Enqueued { holding, message: self.messages.bytes(message), first_of: self.unreported_copies.take() });
+            out.record(Fact::Enqueued {
+                holding,
+                message: self.messages.bytes(message),
+                first_of: self.unreported_copies.take(),
+            });
         }
         Entry { id, expires, body: self.messages.hold(message, is_stored) }
     }

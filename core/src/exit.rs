@@ -3,8 +3,8 @@
 //! They go through a work list, because one death can cause the next.
 
 use crate::broker::{Broker, Out};
-use crate::message::{Handle, Message};
 use crate::enqueue::Publish;
+use crate::message::{Handle, Message};
 use crate::queue::{DeadLetter, Definition, Entry, Overflow, Parked, QueueId, Ready, Taken};
 use crate::routing::Target;
 use crate::timers::Timer;
@@ -94,11 +94,24 @@ impl Broker {
     }
 
     /// Counts a drop, and reports it if the host wants that.
-    pub(crate) fn discard(&mut self, vhost: &BStr, queue: Option<&BStr>, cause: Cause, message: Option<Handle>, out: Out) {
+    pub(crate) fn discard(
+        &mut self,
+        vhost: &BStr,
+        queue: Option<&BStr>,
+        cause: Cause,
+        message: Option<Handle>,
+        out: Out,
+    ) {
         let (reason, dead_letter_failure) = cause;
         self.totals.dropped[reason as usize] += 1;
         if let Some(handle) = message.filter(|_| self.reports_drops) {
-            out.dropped(Dropped { reason, dead_letter_failure, vhost, queue, message: self.messages.get(handle).envelope });
+            out.dropped(Dropped {
+                reason,
+                dead_letter_failure,
+                vhost,
+                queue,
+                message: self.messages.get(handle).envelope,
+            });
         }
     }
 

@@ -57,7 +57,8 @@ impl Summary {
     #[inline]
     pub fn of(message: &[u8]) -> Option<Self> {
         let message = Message::decode(message)?;
-        let body_size = u32::try_from(message.envelope.content.body.len()).ok().filter(|&size| size <= Body::MAX_SIZE)?;
+        let body_size =
+            u32::try_from(message.envelope.content.body.len()).ok().filter(|&size| size <= Body::MAX_SIZE)?;
         Some(Self { body_size, priority: message.priority })
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::broker::Broker;
 use crate::queue::{Queue, Taken};
-use crate::{Address, RecordId, Envelope, Error, Micros, NEVER, QueueType, Reason, refusal};
+use crate::{Address, Envelope, Error, Micros, NEVER, QueueType, Reason, RecordId, refusal};
 use leveret_codec::{BStr, Table};
 use std::collections::BTreeSet;
 
@@ -154,7 +154,7 @@ impl Broker {
         let expires = Some(taken.entry.expires).filter(|&expires| expires != NEVER);
         WaitingInfo {
             redelivered: taken.returns > 0 || taken.entry.id <= self.in_doubt,
- id: taken.entry.id,
+            id: taken.entry.id,
             expires,
             message: self.envelope(&taken.entry),
         }

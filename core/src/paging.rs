@@ -126,7 +126,8 @@ impl Broker {
     #[inline]
     pub(crate) fn should_page_out(&self, id: QueueId) -> bool {
         let (queue, cache) = (&self.queues[id], self.cache_size());
-        let leaves_soon = queue.rota.subscribed > 0 && queue.ready.bytes() + u64::from(queue.ready.len()) * 128 < cache / 16;
+        let leaves_soon =
+            queue.rota.subscribed > 0 && queue.ready.bytes() + u64::from(queue.ready.len()) * 128 < cache / 16;
         self.messages.resident() > if leaves_soon { cache } else { cache / 8 }
     }
 

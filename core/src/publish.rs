@@ -11,6 +11,9 @@ use crate::{ChannelId, Confirm, Envelope, Error, Micros, NEVER, Reason, StorageR
 use leveret_codec::method::BasicPublish;
 use leveret_codec::{BStr, Content, Properties, Table, TableBuf, Value};
 
+/// A transaction is stored in one piece.
+const LARGEST_TRANSACTION: u64 = 1 << 30;
+
 /// A publish that waits for its transaction's commit. It holds its message.
 pub(crate) struct Routed {
     pub message: Handle,
@@ -66,6 +69,10 @@ impl Broker {
             self.turn_away(id, handle, reason, out)?;
         } else if let Mode::Transactional(transaction) = &mut self.channels[id].mode {
             transaction.publishes.push(Routed { message: handle, publish, targets: targets.clone() });
+            transaction.bytes += (self.messages.bytes(handle).len() + 32 * targets.len()) as u64;
+            if transaction.bytes > LARGEST_TRANSACTION {
+                return Err(refusal!(PreconditionFailed, "the transaction is larger than {LARGEST_TRANSACTION} bytes"));
+            }
         } else {
             confirm = self.distribute(id, handle, publish, &targets, out);
         }
@@ -96,7 +103,9 @@ impl Broker {
         self.messages.release(message, &mut self.spare_buffers);
         match (reason, &self.channels[id].mode) {
             (Reason::DiskLimit, Mode::Confirming { .. }) => Ok(()),
-            (Reason::DiskLimit, _) => Err(refusal!(PreconditionFailed, "the broker's storage is too full to take this message")),
+            (Reason::DiskLimit, _) => {
+                Err(refusal!(PreconditionFailed, "the broker's storage is too full to take this message"))
+            }
             _ => Err(refusal!(
                 PreconditionFailed,
                 "the broker is past its memory limit of {} bytes, and this publisher went on after connection.blocked",

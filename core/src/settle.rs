@@ -188,10 +188,7 @@ impl Broker {
     pub(crate) fn rollback(&mut self, id: ChannelId) -> Result<TxRollbackOk, Error> {
         let channel = &mut self.channels[id];
         let transaction = channel.take_transaction()?;
-        transaction
-            .publishes
-            .iter()
-            .for_each(|routed| self.messages.release(routed.message, &mut self.spare_buffers));
+        transaction.publishes.iter().for_each(|routed| self.messages.release(routed.message, &mut self.spare_buffers));
         // Backwards, so that what was taken from the front goes back at the front.
         let settled = transaction.settlements.into_iter().flat_map(|(_, deliveries)| deliveries);
         settled.rev().for_each(|delivery| channel.unacked.restore(delivery));

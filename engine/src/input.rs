@@ -23,10 +23,14 @@ impl Engine {
         let mut inbox = std::mem::take(&mut link.inbox);
         let mut input = inbox.unread();
         let share_ends = self.wire.produced + OUTPUT_SHARE;
-        while self.wire.produced < share_ends
-            && (self.read_common(id, &mut input).is_some() || self.read_next(id, &mut input))
-        {}
-        let has_more = self.wire.produced >= share_ends && !input.is_empty();
+        let has_more = loop {
+            if input.is_empty() || self.wire.produced >= share_ends || !self.storage_has_room() {
+                break !input.is_empty();
+            }
+            if self.read_common(id, &mut input).is_none() && !self.read_next(id, &mut input) {
+                break false;
+            }
+        };
         inbox.keep_last(input.len(), &mut self.wire.spare_inboxes);
         let link = self.wire.link(id);
         (link.inbox, link.is_readable) = (inbox, has_more);

@@ -4,16 +4,21 @@
 mod assembly;
 mod confirms;
 mod handshake;
+mod holding;
 mod inbox;
 mod input;
+mod journal;
 mod link;
 mod reports;
 mod request;
+mod storage;
 mod wire;
 
+pub use journal::{Flaw, Layout, Operation, SegmentInfo, Survey};
 pub use request::{Request, Response};
+pub use storage::{STORAGE, StorageRequest};
 
-use leveret_core::{Broker, Config, Micros, NEVER, Time};
+use leveret_core::{Broker, Config, Micros, NEVER, RecordId, Time};
 use serde::Deserialize;
 use std::collections::VecDeque;
 use wire::Wire;
@@ -50,7 +55,7 @@ impl Default for Limits {
 /// What the host must attend to after a turn.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Event {
-    /// Nothing more: the engine needs no turn until there is input or a deadline passes.
+    /// Nothing more: the engine needs no turn until there is input, storage answers or a deadline passes.
     Idle,
     /// Nothing more, but work is left, so run another turn soon.
     Busy,
@@ -64,6 +69,8 @@ pub enum Event {
     Status,
     /// There are [drops](Request::Drops) to report.
     Drops,
+    /// There are [operations](StorageRequest::Operations) for the storage.
+    Storage,
 }
 
 /// Packs an event for the bindings: its kind in the low four bits, and its link above them.
@@ -77,6 +84,7 @@ impl From<Event> for u32 {
             Event::Ended(link) => 4 | link << 4,
             Event::Status => 5,
             Event::Drops => 6,
+            Event::Storage => 7,
         }
     }
 }
@@ -99,6 +107,9 @@ pub struct Engine {
     /// Links with input to read.
     readable: VecDeque<LinkId>,
     status: Status,
+    storage: storage::Storage,
+    /// Messages that were fetched only for a look into a queue.
+    looked_at: Vec<RecordId>,
 }
 
 impl Engine {
@@ -111,11 +122,16 @@ impl Engine {
             now: Time::default(),
             readable: VecDeque::new(),
             status: Status { deadline: NEVER, awaited: false, memory_step: 0 },
+            storage: Default::default(),
+            looked_at: Vec::new(),
         }
     }
 
     /// Room for `length` more bytes from a client, which the caller must fill. `None` if there is no such link.
     pub fn input(&mut self, id: LinkId, length: usize) -> Option<&mut [u8]> {
+        if id == STORAGE {
+            return Some(self.storage.inbox.extend(length, &mut self.wire.spare_inboxes));
+        }
         let link = self.wire.links.get_mut(id as usize)?;
         if !std::mem::replace(&mut link.is_readable, true) {
             self.readable.push_back(id);
@@ -127,11 +143,14 @@ impl Engine {
     pub fn set_time(&mut self, monotonic: f64, wall: f64) {
         let micros = |millis: f64| (millis * 1000.0 + 0.5) as Micros;
         self.now = Time { monotonic: micros(monotonic).max(self.now.monotonic), wall: micros(wall) };
+        self.wire.now = self.now.monotonic;
     }
 
     /// Fires what is due and reads a bounded share of each link's input.
     pub fn turn(&mut self) {
-        self.broker.advance(self.now, &mut self.wire);
+        if self.storage_has_room() {
+            self.broker.advance(self.now, &mut self.wire);
+        }
         for _ in 0..self.readable.len() {
             let Some(id) = self.readable.pop_front() else { break };
             if self.read(id) {
@@ -140,9 +159,11 @@ impl Engine {
             }
         }
         self.wire.send_confirms();
+        self.pump_storage();
+        let journal_deadline = self.wire.journal.as_ref().map_or(NEVER, |journal| journal.deadline());
         let status = Status {
-            deadline: self.broker.deadline(),
-            awaited: self.broker.deadline_is_awaited(self.wire.drops.is_some()),
+            deadline: self.broker.deadline().min(journal_deadline),
+            awaited: self.broker.deadline_is_awaited(),
             memory_step: self.broker.memory_used() / (self.broker.config().memory_limit / 64 + 1),
         };
         if std::mem::replace(&mut self.status, status) != status {
@@ -155,13 +176,18 @@ impl Engine {
         match self.wire.events.pop_front() {
             Some(event) => event,
             None if self.readable.is_empty() && !self.broker.has_work() => Event::Idle,
+            None if !self.storage_has_room() => Event::Idle,
             None => Event::Busy,
         }
     }
 
     /// The whole frames that are ready for a client.
     pub fn output(&self, id: LinkId) -> &[u8] {
-        self.wire.links.get(id as usize).map_or(&[], |link| &link.out)
+        match (id, &self.wire.journal) {
+            (STORAGE, Some(journal)) => journal.unwritten(),
+            (STORAGE, None) => &self.storage.salvaged,
+            _ => self.wire.links.get(id as usize).map_or(&[], |link| link.output()),
+        }
     }
 
     /// Discards the [output](Self::output), once the host has copied it.

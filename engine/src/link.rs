@@ -5,6 +5,7 @@ use crate::confirms::Confirms;
 use crate::inbox::Inbox;
 use leveret_codec::BString;
 use leveret_core::{ChannelId, ConnectionId};
+use std::collections::VecDeque;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Phase {
@@ -47,13 +48,19 @@ pub(crate) struct Link {
     pub out: Vec<u8>,
     /// By channel number.
     pub channels: Vec<Option<Channel>>,
-    /// The channels that have confirms to send.
-    pub confirming: Vec<u16>,
+    /// Places in `out` from which on it must wait, each with the batch that it waits for.
+    pub holds: VecDeque<(usize, u64)>,
     pub is_readable: bool,
     pub is_blocked: bool,
 }
 
 impl Link {
+    /// The part of `out` that may be sent.
+    #[inline]
+    pub fn output(&self) -> &[u8] {
+        &self.out[..self.holds.front().map_or(self.out.len(), |hold| hold.0)]
+    }
+
     #[inline]
     pub fn channel(&mut self, number: u16) -> Option<&mut Channel> {
         self.channels.get_mut(usize::from(number))?.as_mut()

@@ -109,9 +109,10 @@ pub struct WaitingReport {
 }
 
 impl WaitingReport {
-    pub(crate) fn new(info: WaitingInfo, now: Micros) -> Self {
+    /// `None` if the message is on disk.
+    pub(crate) fn new(info: WaitingInfo, now: Micros) -> Option<Self> {
         let expires_in = info.expires.map(|expires| millis(expires.saturating_sub(now)));
-        Self { redelivered: info.redelivered, expires_in, message: info.message.into() }
+        Some(Self { redelivered: info.redelivered, expires_in, message: info.message?.into() })
     }
 }
 
@@ -128,15 +129,15 @@ pub struct UnackedReport {
 }
 
 impl UnackedReport {
-    pub(crate) fn new(info: UnackedInfo, connection: String, now: Micros) -> Self {
-        Self {
+    pub(crate) fn new(info: UnackedInfo, connection: String, now: Micros) -> Option<Self> {
+        Some(Self {
             connection,
             channel: info.holder.channel,
             consumer_tag: info.consumer_tag.map(ToString::to_string),
             delivery_tag: info.delivery_tag as f64,
             held_for: millis(now - info.since),
-            waiting: WaitingReport::new(info.waiting, now),
-        }
+            waiting: WaitingReport::new(info.waiting, now)?,
+        })
     }
 }
 

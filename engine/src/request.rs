@@ -2,8 +2,8 @@
 
 use crate::link::{Link, Phase};
 use crate::reports::*;
-use crate::{Engine, Event, Limits, LinkId};
-use leveret_core::{Error, NEVER, refusal};
+use crate::{Engine, Event, Limits, LinkId, Operation, SegmentInfo, StorageRequest, Survey};
+use leveret_core::{Error, NEVER, RecordId, refusal};
 use serde::{Deserialize, Serialize};
 
 /// A question or an order from the host.
@@ -19,6 +19,10 @@ pub enum Request {
     ForceClose { link: LinkId, reason: String },
     /// Closes every connection with 320.
     ShutDown {},
+    /// Stops deliveries to the link, or to all of them, or lets them go on.
+    Pause { link: Option<LinkId>, is_paused: bool },
+    /// See [`StorageRequest`].
+    Storage(StorageRequest),
     /// When the next turn is due, and how much memory is in use.
     Status {},
     /// Starts or stops keeping drops for [`Request::Drops`].
@@ -29,10 +33,11 @@ pub enum Request {
     AddVhost { name: String },
     /// Every queue.
     Queues {},
-    /// The first ready messages of a queue.
-    Peek { vhost: String, queue: String, limit: u32 },
-    /// The oldest unacked messages of a queue.
-    Unacked { vhost: String, queue: String, limit: u32 },
+    /// The first ready messages of a queue. If some are on disk, the answer is [`Response::Done`]: ask again when the
+    /// storage has read them, or ask with `partial` for those before the first that is.
+    Peek { vhost: String, queue: String, limit: u32, partial: bool },
+    /// The oldest unacked messages of a queue, in the same way.
+    Unacked { vhost: String, queue: String, limit: u32, partial: bool },
     /// The broker's counters.
     Stats {},
 }
@@ -58,6 +63,15 @@ pub enum Response {
     Peek(Vec<WaitingReport>),
     Unacked(Vec<UnackedReport>),
     Stats(StatsReport),
+    Survey(Survey),
+    Operations(Vec<Operation>),
+    Segments(Vec<SegmentInfo>),
+    /// The number of a batch of the journal.
+    Batch(f64),
+    /// A refusal, as the bindings pass it on. What they throw means that the engine is broken.
+    Refused {
+        refused: String,
+    },
 }
 
 impl Engine {
@@ -81,9 +95,14 @@ impl Engine {
                 Response::Done
             }
             Request::ShutDown {} => {
-                self.shut_down();
+                self.close_all(&refusal!(ConnectionForced, "broker forced connection closure with reason 'shutdown'"));
                 Response::Done
             }
+            Request::Pause { link, is_paused } => {
+                self.pause(link, is_paused);
+                Response::Done
+            }
+            Request::Storage(request) => self.storage_request(request)?,
             Request::Status {} => Response::Status {
                 deadline: if self.status.deadline == NEVER { f64::INFINITY } else { millis(self.status.deadline) },
                 awaited: self.status.awaited,
@@ -92,25 +111,31 @@ impl Engine {
                 memory_ceiling: self.broker.config().memory_ceiling() as f64,
             },
             Request::ReportDrops { enabled } => {
+                self.broker.report_drops(enabled);
                 self.wire.drops = enabled.then(|| self.wire.drops.take().unwrap_or_default());
                 Response::Done
             }
             Request::Drops {} => Response::Drops(self.wire.drops.as_mut().map(std::mem::take).unwrap_or_default()),
             Request::AddVhost { name } => {
-                self.broker.add_vhost(name.as_str().into());
+                if name.len() > 255 {
+                    return Err(refusal!(PreconditionFailed, "a virtual host's name can have at most 255 bytes"));
+                }
+                self.broker.add_vhost(name.as_str().into(), &mut self.wire);
                 Response::Done
             }
             Request::Queues {} => Response::Queues(self.broker.queues().map(Into::into).collect()),
-            Request::Peek { vhost, queue, limit } => {
-                let waiting = self.broker.peek(vhost.as_str().into(), queue.as_str().into())?;
-                Response::Peek(waiting.take(limit as usize).map(|info| WaitingReport::new(info, now)).collect())
+            Request::Peek { vhost, queue, limit, partial } => {
+                let found = self.broker.peek(vhost.as_str().into(), queue.as_str().into())?.take(limit as usize);
+                let reports = found.map(|info| (info.id, WaitingReport::new(info, now))).collect();
+                self.once_loaded(reports, partial).map_or(Response::Done, Response::Peek)
             }
-            Request::Unacked { vhost, queue, limit } => {
+            Request::Unacked { vhost, queue, limit, partial } => {
                 let held = self.broker.unacked(vhost.as_str().into(), queue.as_str().into(), limit as usize)?;
                 let name = |peer: LinkId| self.wire.links[peer as usize].name.clone();
-                Response::Unacked(
-                    held.into_iter().map(|info| UnackedReport::new(info, name(info.holder.peer), now)).collect(),
-                )
+                let reports = held
+                    .into_iter()
+                    .map(|info| (info.waiting.id, UnackedReport::new(info, name(info.holder.peer), now)));
+                self.once_loaded(reports.collect(), partial).map_or(Response::Done, Response::Unacked)
             }
             Request::Stats {} => {
                 let broker = &self.broker;
@@ -119,16 +144,37 @@ impl Engine {
         })
     }
 
-    fn shut_down(&mut self) {
-        let links: Vec<_> = self.wire.links.iter().map(|(id, link)| (id as LinkId, link.phase)).collect();
-        // Otherwise what one connection gives back would go to the next, and be lost if that one does not ack.
-        for (_, phase) in &links {
-            if let &Phase::Running(connection) = phase {
-                self.broker.set_paused(self.now, connection, true, &mut self.wire);
+    /// As [`request`](Self::request), with a refusal as one more kind of answer.
+    pub fn answer(&mut self, request: Request) -> Response {
+        self.request(request).unwrap_or_else(|error| Response::Refused { refused: error.to_string() })
+    }
+
+    /// The reports, or `None` after asking for the messages that they lack.
+    fn once_loaded<T>(&mut self, reports: Vec<(RecordId, Option<T>)>, partial: bool) -> Option<Vec<T>> {
+        let missing: Vec<_> = reports.iter().filter(|(_, report)| report.is_none()).map(|(id, _)| *id).collect();
+        if missing.is_empty() || partial {
+            self.looked_at.drain(..).for_each(|id| self.broker.unload(id));
+            return Some(reports.into_iter().map_while(|(_, report)| report).collect());
+        }
+        missing.iter().for_each(|&id| self.broker.fetch(id, &mut self.wire));
+        self.looked_at.extend(missing);
+        None
+    }
+
+    fn pause(&mut self, only: Option<LinkId>, is_paused: bool) {
+        let ids = only.map_or(0..self.wire.links.capacity(), |id| id as usize..id as usize + 1);
+        for id in ids {
+            if let Some(&Link { phase: Phase::Running(connection), .. }) = self.wire.links.get(id) {
+                self.broker.set_paused(self.now, connection, is_paused, &mut self.wire);
             }
         }
-        let error = refusal!(ConnectionForced, "broker forced connection closure with reason 'shutdown'");
-        links.into_iter().for_each(|(id, _)| self.refuse(id, &error, (0, 0)));
+    }
+
+    pub(crate) fn close_all(&mut self, error: &Error) {
+        // Otherwise what one connection gives back would go to the next, and be lost if that one does not ack.
+        self.pause(None, true);
+        let links: Vec<_> = self.wire.links.iter().map(|(id, _)| id as LinkId).collect();
+        links.into_iter().for_each(|id| self.refuse(id, error, (0, 0)));
     }
 
     fn close_link(&mut self, link: LinkId) -> Result<(), Error> {

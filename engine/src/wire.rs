@@ -1,13 +1,14 @@
 //! Turns the broker's effects into bytes for its links.
 
 use crate::inbox::Spares;
+use crate::journal::Journal;
 use crate::link::{Channel, Link, Phase};
 use crate::reports::DropReport;
 use crate::{Event, LinkId};
 use leveret_codec::{Content, Method, frame};
-use leveret_core::{Address, Confirm, Dropped, Effects};
+use leveret_core::{Address, Confirm, Dropped, Effects, Fact, Micros, RecordId};
 use slab::Slab;
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 #[derive(Default)]
 pub(crate) struct Wire {
@@ -21,8 +22,15 @@ pub(crate) struct Wire {
     pub assembling: u64,
     pub spare_inboxes: Spares,
     spare_outputs: Spares,
-    /// Links that have confirms to send.
-    confirming: Vec<LinkId>,
+    /// `None` if the broker keeps nothing.
+    pub journal: Option<Journal>,
+    /// The monotonic time, for the journal.
+    pub now: Micros,
+    /// Channels that have confirms to send, and whether any of those may have become free to go.
+    pub confirming: BTreeSet<Address>,
+    pub has_new_confirms: bool,
+    /// Links whose output waits for the journal.
+    pub holding: BTreeSet<LinkId>,
 }
 
 impl Wire {
@@ -49,38 +57,26 @@ impl Wire {
 
     pub fn consume_output(&mut self, id: LinkId) {
         if let Some(link) = self.links.get_mut(id as usize) {
-            link.out.clear();
-            self.spare_outputs.give(std::mem::take(&mut link.out));
+            let sent = link.output().len();
+            link.out.drain(..sent);
+            link.holds.iter_mut().for_each(|hold| hold.0 -= sent);
+            if link.out.is_empty() {
+                self.spare_outputs.give(std::mem::take(&mut link.out));
+            }
         }
     }
 
     pub fn end(&mut self, id: LinkId) {
         self.retire_channels(id);
-        if std::mem::replace(&mut self.link(id).phase, Phase::Ended) != Phase::Ended {
+        let link = self.link(id);
+        if std::mem::replace(&mut link.phase, Phase::Ended) != Phase::Ended && link.holds.is_empty() {
             self.events.push_back(Event::Ended(id));
-        }
-    }
-
-    /// Sends the confirms of every link that is not blocked. Holding them back stops publishers that wait for them.
-    pub fn send_confirms(&mut self) {
-        while let Some(id) = self.confirming.pop() {
-            while let Some(link) = self.links.get_mut(id as usize).filter(|link| !link.is_blocked)
-                && let Some(number) = link.confirming.pop()
-            {
-                self.send_channel_confirms(id, number);
-            }
-        }
-    }
-
-    fn send_channel_confirms(&mut self, id: LinkId, number: u16) {
-        while let Some(confirm) = self.link(id).channel(number).and_then(|channel| channel.confirms.pop()) {
-            self.write(id, |out, _| frame::write_method(out, number, &confirm));
         }
     }
 
     /// Sends what a channel is still owed, and puts `next` in its place.
     fn retire_channel(&mut self, id: LinkId, number: u16, next: Option<Channel>) {
-        self.send_channel_confirms(id, number);
+        self.send_last_confirms(Address { peer: id, channel: number });
         let assembly = self.link(id).channel(number).and_then(|channel| channel.assembly.take());
         self.assembling -= assembly.map_or(0, |assembly| assembly.size());
         self.link(id).set_channel(number, next);
@@ -102,7 +98,7 @@ impl Wire {
                 self.link(id).phase = Phase::Closing;
             }
             Method::ConnectionBlocked(_) | Method::ConnectionUnblocked(_) => {
-                self.confirming.push(id);
+                self.has_new_confirms = true;
                 let link = self.link(id);
                 link.is_blocked = matches!(method, Method::ConnectionBlocked(_));
                 return link.capabilities.blocked;
@@ -110,6 +106,7 @@ impl Wire {
             Method::BasicCancel(_) => return self.link(id).capabilities.cancel_notify,
             _ => {}
         }
+        self.hold_if_promising(id, method);
         true
     }
 }
@@ -127,13 +124,21 @@ impl Effects for Wire {
     }
 
     fn confirm(&mut self, to: Address, confirm: Confirm) {
-        let link = &mut self.links[to.peer as usize];
-        let Some(channel) = link.channel(to.channel) else { return };
-        let is_first = channel.confirms.is_empty();
-        channel.confirms.push(confirm);
-        if is_first {
-            link.confirming.push(to.channel);
-            self.confirming.push(to.peer);
+        self.queue_confirm(to, confirm);
+    }
+
+    fn record(&mut self, fact: Fact) {
+        if let Fact::Enqueued { message, first_of: Some(_), .. } = fact {
+            self.produced += message.len() as u64;
+        }
+        if let Some(journal) = &mut self.journal {
+            journal.record(fact, self.now);
+        }
+    }
+
+    fn fetch(&mut self, id: RecordId) {
+        if let Some(journal) = &mut self.journal {
+            journal.fetch(id);
         }
     }
 

@@ -1,4 +1,10 @@
-export { Broker, type BrokerEvents, type InspectOptions, type LocalConnectOptions } from './broker/broker';
+export {
+  Broker,
+  type BrokerEvents,
+  type CheckOptions,
+  type InspectOptions,
+  type LocalConnectOptions,
+} from './broker/broker';
 export type { BrokerOptions } from './broker/options';
 export type {
   BrokerStats,
@@ -14,3 +20,5 @@ export { IllegalOperationError } from './client/errors';
 export type * from './client/types';
 export { connect } from './connect';
 export type { EngineName } from './host/engine';
+export type { Flaw, Survey } from './storage/recovery';
+export type { Layout, Segment, Storage } from './storage/storage';

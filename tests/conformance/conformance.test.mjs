@@ -1,11 +1,12 @@
 import assert from 'node:assert/strict';
 import { describe, it } from 'node:test';
+import { scratchFolder } from '../support/scratch.mjs';
 import { readCases } from './case-files.mjs';
 import { runOnLeveret } from './on-leveret.mjs';
 
 const ENGINES = ['native', 'wasm'];
 // Each entry gives the location of an empty broker. It gets the test's context, to register any clean-up.
-const STORAGES = { memory: () => 'memory:' };
+const STORAGES = { memory: () => 'memory:', file: (context) => `file:${scratchFolder(context)}` };
 
 const cases = readCases();
 

@@ -92,7 +92,7 @@ impl Queue {
             retry_at: NEVER,
             head_has_jumped: false,
             fetch_again_in: 0,
-is_postponed: false,
+            is_postponed: false,
             is_refusing: false,
             overflows: 0,
         }

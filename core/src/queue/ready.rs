@@ -115,7 +115,8 @@ impl Ready {
             max_priority: settings.max_priority,
             turn: 0,
             len: 0,
-            expiring: 0, on_disk: 0,
+            expiring: 0,
+            on_disk: 0,
             bytes: 0,
         }
     }
@@ -232,7 +233,10 @@ impl Ready {
 
     /// Leaves it empty.
     pub fn take_all(&mut self) -> Self {
-        std::mem::replace(self, Self { levels: Vec::new(), turn: 0, len: 0, expiring: 0, on_disk: 0, bytes: 0, ..*self })
+        std::mem::replace(
+            self,
+            Self { levels: Vec::new(), turn: 0, len: 0, expiring: 0, on_disk: 0, bytes: 0, ..*self },
+        )
     }
 
     /// The entries in the order in which they would leave.

@@ -5,13 +5,13 @@ mod topic;
 
 pub(crate) use headers::check_match_argument;
 
-use crate::{ChannelId, RecordId};
 use crate::arena::{Arena, Id};
 use crate::consume::is_reply_name;
 use crate::message::Message;
 use crate::names::{Keys, NameMap};
 use crate::queue::QueueId;
 use crate::topology::{Vhost, VhostId};
+use crate::{ChannelId, RecordId};
 use headers::HeadersIndex;
 use leveret_codec::{BStr, BString, TableBuf};
 use std::collections::{BTreeMap, BTreeSet};

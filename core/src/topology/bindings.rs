@@ -22,18 +22,33 @@ impl Broker {
         self.bind(id, self.binding(id, bind.exchange, queue, key, bind.arguments)?, out).map(|()| QueueBindOk {})
     }
 
-    pub(crate) fn unbind_queue(&mut self, id: ChannelId, unbind: QueueUnbind, out: Out) -> Result<QueueUnbindOk, Error> {
+    pub(crate) fn unbind_queue(
+        &mut self,
+        id: ChannelId,
+        unbind: QueueUnbind,
+        out: Out,
+    ) -> Result<QueueUnbindOk, Error> {
         let (queue, key) = self.expand_binding(id, unbind.queue, unbind.routing_key)?;
         self.unbind(id, self.binding(id, unbind.exchange, queue, key, unbind.arguments), out).map(|()| QueueUnbindOk {})
     }
 
-    pub(crate) fn bind_exchange(&mut self, id: ChannelId, bind: ExchangeBind, out: Out) -> Result<ExchangeBindOk, Error> {
+    pub(crate) fn bind_exchange(
+        &mut self,
+        id: ChannelId,
+        bind: ExchangeBind,
+        out: Out,
+    ) -> Result<ExchangeBindOk, Error> {
         let binding =
             self.binding(id, bind.source, Named::Exchange(bind.destination), bind.routing_key, bind.arguments);
         self.bind(id, binding?, out).map(|()| ExchangeBindOk {})
     }
 
-    pub(crate) fn unbind_exchange(&mut self, id: ChannelId, unbind: ExchangeUnbind, out: Out) -> Result<ExchangeUnbindOk, Error> {
+    pub(crate) fn unbind_exchange(
+        &mut self,
+        id: ChannelId,
+        unbind: ExchangeUnbind,
+        out: Out,
+    ) -> Result<ExchangeUnbindOk, Error> {
         let ExchangeUnbind { source, destination, routing_key, arguments, .. } = unbind;
         let binding = self.binding(id, source, Named::Exchange(destination), routing_key, arguments);
         self.unbind(id, binding, out).map(|()| ExchangeUnbindOk {})
@@ -106,8 +121,12 @@ impl Broker {
         let (source, name) = (source.as_ref(), name.as_ref());
         let (routing_key, arguments) = (binding.key.as_ref(), binding.arguments.as_table());
         let method: Method = match binding.destination {
-            Destination::Queue(_) => QueueBind { queue: name, exchange: source, routing_key, arguments, ..Default::default() }.into(),
-            Destination::Exchange(_) => ExchangeBind { destination: name, source, routing_key, arguments, ..Default::default() }.into(),
+            Destination::Queue(_) => {
+                QueueBind { queue: name, exchange: source, routing_key, arguments, ..Default::default() }.into()
+            }
+            Destination::Exchange(_) => {
+                ExchangeBind { destination: name, source, routing_key, arguments, ..Default::default() }.into()
+            }
         };
         if is_durable && let Some(record) = self.define(vhost, method, out) {
             self.stored_bindings.insert(binding.clone(), record);

@@ -36,7 +36,9 @@ impl Broker {
     pub(crate) fn declare_exchange(
         &mut self,
         id: ChannelId,
-        declare: ExchangeDeclare, out: Out) -> Result<ExchangeDeclareOk, Error> {
+        declare: ExchangeDeclare,
+        out: Out,
+    ) -> Result<ExchangeDeclareOk, Error> {
         let name = &*without_line_breaks(declare.exchange);
         let vhost_id = self.channels[id].vhost;
         let vhost = &self.vhosts[vhost_id];
@@ -67,7 +69,13 @@ impl Broker {
         Ok(ExchangeDeclareOk {})
     }
 
-    pub(super) fn create_exchange(&mut self, vhost: VhostId, declare: ExchangeDeclare, routes: Routes, record: Option<RecordId>) {
+    pub(super) fn create_exchange(
+        &mut self,
+        vhost: VhostId,
+        declare: ExchangeDeclare,
+        routes: Routes,
+        record: Option<RecordId>,
+    ) {
         let id = self.exchanges.insert(Exchange {
             name: declare.exchange.into(),
             vhost,
@@ -78,7 +86,7 @@ impl Broker {
             alternate: declare.arguments.get(ALTERNATE).and_then(Value::as_text).map(BString::from),
             routes,
             inbound: Inbound::new(),
- record,
+            record,
         });
         self.vhosts[vhost].exchanges.insert(declare.exchange.into(), id);
     }
@@ -86,7 +94,9 @@ impl Broker {
     pub(crate) fn delete_named_exchange(
         &mut self,
         id: ChannelId,
-        delete: ExchangeDelete, out: Out) -> Result<ExchangeDeleteOk, Error> {
+        delete: ExchangeDelete,
+        out: Out,
+    ) -> Result<ExchangeDeleteOk, Error> {
         let name = &*without_line_breaks(delete.exchange);
         let vhost = &self.vhosts[self.channels[id].vhost];
         let resource = vhost.exchange_resource(name);

@@ -59,7 +59,8 @@ impl Broker {
     pub fn add_vhost(&mut self, name: &BStr, out: &mut dyn Effects) {
         if !self.vhost_names.contains_key(name) {
             let vhost = self.create_vhost(name);
-            self.vhosts[vhost].record = self.define(vhost, ConnectionOpen { virtual_host: name, ..Default::default() }, out);
+            self.vhosts[vhost].record =
+                self.define(vhost, ConnectionOpen { virtual_host: name, ..Default::default() }, out);
         }
     }
 

@@ -111,7 +111,8 @@ impl Broker {
             return Err(refusal!(PreconditionFailed, "invalid property '{property}' for {resource}"));
         }
         let (durable, vhost_name) = (declare.durable && !declare.exclusive, vhost.name.clone());
-        let record = if durable { self.define(vhost_id, QueueDeclare { queue: name.as_ref(), ..declare }, out) } else { None };
+        let record =
+            if durable { self.define(vhost_id, QueueDeclare { queue: name.as_ref(), ..declare }, out) } else { None };
         let queue = self.queues.insert(Queue::new(Definition {
             name: name.clone(),
             vhost: vhost_id,

@@ -69,7 +69,8 @@ fn a_short_timeout_fires_behind_a_long_one() {
 
 /// Publishes until the connection is blocked.
 fn blocked() -> (Sim, Channel) {
-    let mut sim = Sim::with(Config { memory_limit: 20_000, max_message_size: 500, ..Config::default() });
+    let mut sim =
+        Sim::with(Config { memory_limit: 20_000, memory_margin: 0, max_message_size: 500, ..Config::default() });
     let ch = sim.channel();
     sim.declare(ch, queue("jobs"));
     while sim.broker().memory_used() <= 20_000 {

@@ -89,7 +89,7 @@ impl Effects for Log {
         self.0.push(Effect::Sent(to, heard));
     }
 
-    fn confirm(&mut self, to: Address, Confirm { sequence, accepted }: Confirm) {
+    fn confirm(&mut self, to: Address, Confirm { sequence, accepted, .. }: Confirm) {
         self.0.push(Effect::Sent(to, if accepted { Heard::Acked(sequence) } else { Heard::Nacked(sequence) }));
     }
 
@@ -164,7 +164,9 @@ impl Sim {
     }
 
     pub fn with(config: Config) -> Self {
-        Self { broker: Broker::new(config), now: 0, log: Log::default(), serial: 0 }
+        let mut broker = Broker::new(config);
+        broker.report_drops(true);
+        Self { broker, now: 0, log: Log::default(), serial: 0 }
     }
 
     pub fn broker(&self) -> &Broker {
@@ -172,7 +174,7 @@ impl Sim {
     }
 
     pub fn add_vhost(&mut self, name: &str) {
-        self.broker.add_vhost(name.into());
+        self.broker.add_vhost(name.into(), &mut self.log);
     }
 
     pub fn connect(&mut self, vhost: &str) -> Result<Connection, Error> {
@@ -295,7 +297,7 @@ impl Sim {
     /// The bodies that wait in a queue of the virtual host `/`.
     pub fn ready(&self, queue: &str) -> Vec<String> {
         let waiting = self.broker.peek("/".into(), queue.into()).unwrap();
-        waiting.map(|info| unpadded(info.message.content.body)).collect()
+        waiting.map(|info| unpadded(info.message.unwrap().content.body)).collect()
     }
 
     /// What was sent to this address since the last look.

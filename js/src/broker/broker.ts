@@ -8,7 +8,11 @@ import { systemClock } from '../host/clock';
 import type { Binding, EngineName } from '../host/engine';
 import { Host } from '../host/host';
 import { LocalTransport } from '../host/local-transport';
-import { type Location, requireLocation } from './locations';
+import { check, type OnProgress, salvage } from '../storage/copies';
+import { Driver } from '../storage/driver';
+import type { Survey } from '../storage/recovery';
+import type { Storage } from '../storage/storage';
+import { type Location, requireLocation, requireStorage } from './locations';
 import { type BrokerOptions, checkOptions, engineOptions } from './options';
 import type { BrokerStats, Drop, QueueInfo, Report, UnackedMessage, WaitingMessage } from './reports';
 import { toDrop, toQueue, toStats, toUnacked, toWaiting } from './reports';
@@ -36,63 +40,120 @@ export interface InspectOptions {
   limit?: number;
 }
 
+/** The last argument of `Broker.check` and `Broker.salvage`. */
+export interface CheckOptions extends Pick<BrokerOptions, 'engine'> {
+  /** Told how many of the journal's bytes have been read. */
+  onProgress?: OnProgress;
+}
+
 const BrokerEmitter = EventEmitter as new () => Emitter<BrokerEvents>;
 
-/** The brokers that `connect` can find, by location. */
+/** The brokers that `connect` can find, by location. One stays here until it has let go of its storage. */
 const shared = new Map<string, Promise<Broker>>();
 
 /** A message broker in this process. */
 export class Broker extends BrokerEmitter {
   /** Which build of the engine is running. */
   readonly engine: EngineName;
+  /** What opening found in the storage. Missing if the broker keeps nothing. */
+  recovered: Survey | undefined;
   private readonly host: Host;
   private readonly transports = new Set<LocalTransport>();
   private connectionCount = 0;
   private closing: Promise<void> | undefined;
+  private closesWhenUnused = false;
+  private unshare = (): void => {};
 
-  private constructor(
-    binding: Binding,
-    options: BrokerOptions,
-    private readonly unshare: () => void,
-  ) {
+  private constructor(binding: Binding, options: BrokerOptions) {
     super();
     this.engine = binding.name;
     this.host = new Host(binding.create(engineOptions(options, binding.name)), options.clock ?? systemClock, {
       drops: bindContext(() => this.emitDrops()),
       failed: (error) => this.onFailure(error),
     });
-    for (const name of options.vhosts ?? []) this.host.order('addVhost', { name });
-    // Drops are always counted, but copying them out is worth it only for a listener.
-    this.on('newListener', (event) => event === 'drop' && this.reportDrops(true));
-    this.on('removeListener', (event) => event === 'drop' && this.reportDrops(this.listenerCount('drop') > 0));
+    this.watchDropListeners();
   }
 
   /**
-   * Opens the broker at a location. `memory:` is a new, private one each time. `memory:NAME` is the one that
-   * `connect('memory:NAME')` reaches, and takes options only if this call is the one that creates it.
+   * Opens the broker at a location, or on a storage object. `memory:` is a new, private one each time. `memory:NAME` is
+   * the one that `connect('memory:NAME')` reaches, and takes options only if this call is the one that creates it. A
+   * durable location has one owner, and `connect` with the same location shares that.
    */
-  static async open(location: string, options: BrokerOptions = {}): Promise<Broker> {
-    const place = requireLocation(location);
+  static async open(location: string | Storage, options: BrokerOptions = {}): Promise<Broker> {
+    const { key, storage } = requireLocation(location);
     checkOptions(options);
-    if (place.key === 'memory:') return new Broker(await loadBinding(options.engine), options, () => {});
-    if (shared.has(place.key) && Object.values(options).some((value) => value !== undefined)) {
-      throw new Error(
-        `The broker at ${place.key} is open already, so it cannot take options. Open it before connecting.`,
-      );
-    }
-    return Broker.at(place, options);
+    if (!key || key === 'memory:') return Broker.create({ storage }, options);
+    return Broker.withShared({ key, storage }, options, (broker, isNew) => {
+      if (isNew) return broker;
+      // The storage refuses a second owner, and says who the first is.
+      if (storage) return Broker.create({ storage }, options);
+      if (Object.values(options).every((value) => value === undefined)) return broker;
+      throw new Error(`The broker at ${key} is open already, so it cannot take options. Open it before connecting.`);
+    });
   }
 
-  /** @internal The broker that everyone who names this location shares. */
-  static at({ key }: Location, options: BrokerOptions = {}): Promise<Broker> {
-    let opening = shared.get(key);
-    if (!opening) {
-      const unshare = () => void shared.delete(key);
-      opening = loadBinding(options.engine).then((binding) => new Broker(binding, options, unshare));
-      shared.set(key, opening);
-      opening.catch(unshare);
+  /** Reads a store that no broker has open, changing nothing, and says what is in it and what is damaged. */
+  static check(location: string | Storage, options?: CheckOptions): Promise<Survey> {
+    return Broker.withHost(options, (host) => check(host, requireStorage(location), options?.onProgress));
+  }
+
+  /** Copies what is whole in a damaged store to a new one, and says what it found. */
+  static salvage(from: string | Storage, to: string | Storage, options?: CheckOptions): Promise<Survey> {
+    return Broker.withHost(options, (host) =>
+      salvage(host, requireStorage(from), requireStorage(to), options?.onProgress),
+    );
+  }
+
+  /** @internal Connects to the broker that everyone who names this location shares. */
+  static connectAt(location: Location, options: LocalConnectOptions): Promise<ChannelModel> {
+    return Broker.withShared(location, {}, (broker, isNew) => {
+      if (isNew && location.storage) broker.closesWhenUnused = true;
+      return broker.connect(options);
+    });
+  }
+
+  /** `use` runs in the same tick as the check that the broker is not closing. */
+  private static async withShared<Result>(
+    location: Location,
+    options: BrokerOptions,
+    use: (broker: Broker, isNew: boolean) => Result | Promise<Result>,
+  ): Promise<Result> {
+    const key = location.key as string;
+    for (let opening = shared.get(key); opening; opening = shared.get(key)) {
+      const broker = await opening;
+      if (!broker.closing) return use(broker, false);
+      await broker.closing.catch(() => {});
     }
-    return opening;
+    const opening = Broker.create(location, options);
+    const unshare = () => void shared.delete(key);
+    shared.set(key, opening);
+    opening.catch(unshare);
+    const broker = await opening;
+    broker.unshare = unshare;
+    return use(broker, true);
+  }
+
+  private static async create({ storage }: Location, options: BrokerOptions): Promise<Broker> {
+    const broker = new Broker(await loadBinding(options.engine), options);
+    try {
+      if (storage) broker.recovered = (await Driver.open(broker.host, storage())).found;
+      for (const name of options.vhosts ?? []) broker.host.order('addVhost', { name });
+      return broker;
+    } catch (error) {
+      broker.host.stop();
+      await broker.host.driver?.release();
+      throw error;
+    }
+  }
+
+  private static async withHost<Result>(
+    options: CheckOptions = {},
+    use: (host: Host) => Promise<Result>,
+  ): Promise<Result> {
+    const { host } = await Broker.create({}, { engine: options.engine });
+    return Promise.resolve(host)
+      .then(use)
+      .finally(() => host.stop());
   }
 
   /** Opens a connection as the user `guest`. From here on it is amqplib's API. */
@@ -100,6 +161,7 @@ export class Broker extends BrokerEmitter {
     if (this.closing) throw new Error('The broker is closed');
     const transport = new LocalTransport(this.host, `in-process ${++this.connectionCount}`, async () => {
       this.transports.delete(transport);
+      if (this.closesWhenUnused && this.transports.size === 0) await this.close().catch(() => {});
     });
     this.transports.add(transport);
     return openConnection(transport, { vhost, clientProperties, credentials: credentials.plain('guest', 'guest') });
@@ -114,12 +176,12 @@ export class Broker extends BrokerEmitter {
 
   /** Copies of a queue's ready messages, in delivery order. The queue is left as it is. */
   async peek(queue: string, options?: InspectOptions): Promise<WaitingMessage[]> {
-    return (await this.ask<Report[]>('peek', inspection(queue, options))).map(toWaiting);
+    return (await this.look('peek', inspection(queue, options))).map(toWaiting);
   }
 
   /** Who holds which of a queue's messages, and for how long, oldest first. */
   async unacked(queue: string, options?: InspectOptions): Promise<UnackedMessage[]> {
-    return (await this.ask<Report[]>('unacked', inspection(queue, options))).map(toUnacked);
+    return (await this.look('unacked', inspection(queue, options))).map(toUnacked);
   }
 
   /** The broker's counters, with every drop by its reason. */
@@ -127,12 +189,21 @@ export class Broker extends BrokerEmitter {
     return toStats(await this.ask('stats'));
   }
 
+  /** Writes a copy of everything stored so far to a new, empty location, while the broker goes on. */
+  async backup(location: string | Storage): Promise<void> {
+    const { driver } = this.host;
+    if (!driver) throw new Error("A broker in 'memory:' stores nothing, so there is nothing to back up");
+    const target = requireStorage(location);
+    await this.catchUp();
+    await driver.backup(target);
+  }
+
   /** Resolves when the broker has nothing left to do now. It does not wait for timers, or for consumers' own work. */
   idle(): Promise<void> {
     return this.host.idle();
   }
 
-  /** Takes in what its connections have sent, closes them, and releases the broker. */
+  /** Takes in what its connections have sent, closes them, syncs, and releases the storage. */
   close(): Promise<void> {
     this.closing ??= this.shutDown();
     return this.closing;
@@ -143,14 +214,34 @@ export class Broker extends BrokerEmitter {
     return this.close();
   }
 
+  override removeAllListeners(...event: [(string | symbol)?]): this {
+    super.removeAllListeners(...event);
+    this.watchDropListeners();
+    return this;
+  }
+
   private async shutDown(): Promise<void> {
-    this.unshare();
-    await this.catchUp();
-    if (this.host.isStopped) return;
-    this.host.order('shutDown');
-    await this.host.nextTurn();
-    this.host.stop();
-    this.emit('close');
+    const { host } = this;
+    try {
+      await this.catchUp();
+      if (!host.isStopped) host.order('shutDown');
+      await host.nextTurn();
+      await host.driver?.finish();
+      // What waited for the last sync goes out in this turn.
+      await host.nextTurn();
+    } finally {
+      host.stop();
+      await this.release();
+    }
+  }
+
+  private async release(error?: Error): Promise<void> {
+    try {
+      await this.host.driver?.release(error);
+    } finally {
+      this.unshare();
+      isolate(() => this.emit('close'));
+    }
   }
 
   /** Waits until the engine has read what clients have written so far, and has fired the timers that are due. */
@@ -163,6 +254,31 @@ export class Broker extends BrokerEmitter {
     return this.host.request(name, args);
   }
 
+  /** Messages that are on disk are read first. Under a fast consumer, the list may end at the first that is not in yet. */
+  private async look(name: string, args: object): Promise<Report[]> {
+    for (let tries = 1; ; tries++) {
+      const reports = await this.ask<Report[] | undefined>(name, { ...args, partial: tries > 8 });
+      if (reports) return reports;
+      await this.host.driver?.sync();
+      await this.host.nextTurn();
+      await this.host.driver?.settled();
+    }
+  }
+
+  /** Drops are always counted, but copying them out is worth it only for a listener. */
+  private watchDropListeners(): void {
+    this.off('newListener', this.onNewListener).on('newListener', this.onNewListener);
+    this.off('removeListener', this.onRemoveListener).on('removeListener', this.onRemoveListener);
+  }
+
+  private readonly onNewListener = (event: string): void => {
+    if (event === 'drop') this.reportDrops(true);
+  };
+
+  private readonly onRemoveListener = (event: string): void => {
+    if (event === 'drop') this.reportDrops(this.listenerCount('drop') > 0);
+  };
+
   private reportDrops(enabled: boolean): void {
     if (!this.host.isStopped) this.host.order('reportDrops', { enabled });
   }
@@ -172,16 +288,16 @@ export class Broker extends BrokerEmitter {
   }
 
   private onFailure(error: Error): void {
-    if (!this.closing) this.unshare();
-    this.closing ??= Promise.resolve();
     // Its connections have the error too, and a broker that `connect` opened has nobody to listen.
     if (this.listenerCount('error') > 0) isolate(() => this.emit('error', error));
-    isolate(() => this.emit('close'));
+    if (this.closing) this.host.driver?.release(error).catch(() => {});
+    else this.closing = this.release(error).catch(() => {});
   }
 }
 
 function inspection(queue: string, { vhost = '/', limit = 1000 }: InspectOptions = {}): object {
   if (typeof queue !== 'string') throw new TypeError("The queue's name must be a string");
+  if (typeof vhost !== 'string') throw new TypeError("Option 'vhost' must be a string");
   if (!(limit >= 0)) throw new TypeError("Option 'limit' must be a number, 0 or more");
   return { queue, vhost, limit: Math.floor(Math.min(limit, 2 ** 31 - 1)) };
 }

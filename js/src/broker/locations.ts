@@ -1,22 +1,42 @@
+import { schemes } from '#platform';
+import { isStorage, type Storage } from '../storage/storage';
+
 /** Where a broker in this process keeps its messages. */
 export interface Location {
-  /** Equal for all spellings of one place. */
-  key: string;
+  /** Equal for all spellings of one place. Missing if no text names it. */
+  key?: string;
+  /** Missing if it keeps nothing. */
+  storage?: () => Storage;
 }
 
-const FORMS = "'memory:' or 'memory:NAME'";
+/** A kind of durable location. */
+export interface Scheme {
+  /** How errors show it. */
+  form: string;
+  /** Gets what follows the colon, and the query apart. */
+  parse(rest: string, query: string): Location;
+}
 
-/** `undefined` if the text names no broker in this process. Query keys are for clients, and are left out. */
+/** `undefined` if the text names no broker in this process. Query keys are not a part of a location. */
 export function parseLocation(text: string): Location | undefined {
-  const [, scheme, rest] = /^([a-z]+):([^?]*)/i.exec(text) ?? [];
-  if (scheme?.toLowerCase() === 'memory') return { key: `memory:${rest}` };
-  return undefined;
+  const [, name = '', rest, query] = /^([a-z]+):([^?]*)\??(.*)/is.exec(text) ?? [];
+  const scheme = name.toLowerCase();
+  if (scheme === 'memory') return { key: `memory:${rest}` };
+  return Object.hasOwn(schemes, scheme) ? schemes[scheme].parse(rest, query) : undefined;
 }
 
-export function requireLocation(text: unknown): Location {
-  const location = typeof text === 'string' ? parseLocation(text) : undefined;
+export function requireLocation(given: unknown): Location {
+  if (isStorage(given)) return { storage: () => given };
+  const location = typeof given === 'string' ? parseLocation(given) : undefined;
   if (location) return location;
+  const forms = ['memory:', 'memory:NAME', ...new Set(Object.values(schemes).map(({ form }) => form))];
   // Only the scheme is shown, since the rest may hold a password.
-  const got = typeof text === 'string' ? `'${/^[^:]*:?/.exec(text)?.[0]}'` : typeof text;
-  throw new TypeError(`Expected ${FORMS} as the broker's location; got ${got}`);
+  const got = typeof given === 'string' ? `'${/^[^:]*:?/.exec(given)?.[0]}'` : typeof given;
+  throw new TypeError(`Expected ${forms.map((form) => `'${form}'`).join(' or ')} as the broker's location; got ${got}`);
+}
+
+export function requireStorage(given: unknown): Storage {
+  const { storage } = requireLocation(given);
+  if (!storage) throw new TypeError("A 'memory:' location stores nothing. Name a durable one.");
+  return storage();
 }

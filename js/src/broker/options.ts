@@ -45,6 +45,7 @@ const RULES: Record<keyof BrokerOptions, Rule> = {
 };
 
 export function checkOptions(options: BrokerOptions): void {
+  if (typeof options !== 'object' || options === null) throw new TypeError('The options must be an object');
   for (const [name, value] of Object.entries(options)) {
     if (!Object.hasOwn(RULES, name)) {
       throw new TypeError(`Unknown option '${name}'. The options are ${Object.keys(RULES).join(', ')}.`);

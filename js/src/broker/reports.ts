@@ -57,7 +57,15 @@ export interface UnackedMessage extends WaitingMessage {
 
 /** Why a message was discarded. */
 export type DropReason =
-  'unroutable' | 'rejected' | 'expired' | 'maxlen' | 'delivery_limit' | 'purged' | 'queue_deleted' | 'memory_limit';
+  | 'unroutable'
+  | 'rejected'
+  | 'expired'
+  | 'maxlen'
+  | 'delivery_limit'
+  | 'purged'
+  | 'queue_deleted'
+  | 'memory_limit'
+  | 'disk_limit';
 
 /** A message that the broker discarded. */
 export interface Drop extends SeenMessage {

@@ -29,8 +29,8 @@ export class Confirms {
     const last = multiple && tag === 0 ? newest : Math.min(tag, newest);
     const first = multiple ? this.base + this.head : tag;
     const error = accepted ? null : new Error('message nacked');
-    if (error) this.release((waiter) => waiter.last >= first, error);
     this.run(first, last, error, accepted ? 'ack' : 'nack');
+    if (error) this.release((waiter) => waiter.last >= first, error);
     while (this.callbacks[this.head] === null) this.head++;
     const oldest = this.base + this.head;
     if (this.waiters.length > 0 && this.waiters[0].last < oldest) this.release((waiter) => waiter.last < oldest, null);

@@ -23,6 +23,7 @@ export interface Sink {
 interface Chunk {
   bytes: Buffer;
   length: number;
+  surcharge: number;
   next?: Chunk;
 }
 
@@ -44,6 +45,8 @@ export class Outbox extends Writer {
   written = 0;
   /** Counts every byte taken so far. */
   taken = 0;
+  /** What the messages in the current buffer will take in a broker beyond their frames. */
+  private surcharge = 0;
   private first?: Chunk;
   private last?: Chunk;
 
@@ -58,10 +61,11 @@ export class Outbox extends Writer {
     return this.taken === this.written;
   }
 
-  commit(): void {
+  commit(surcharge = 0): void {
     const wasEmpty = this.isEmpty;
     this.written += this.position;
-    this.gauge.unsent += this.position;
+    this.gauge.unsent += this.position + surcharge;
+    this.surcharge += surcharge;
     this.committed = this.at;
     if (wasEmpty) this.onFirstBytes();
   }
@@ -71,9 +75,9 @@ export class Outbox extends Writer {
     const chunk = this.first;
     const length = chunk ? chunk.length : this.committed;
     this.taken += length;
-    this.gauge.unsent -= length;
+    this.gauge.unsent -= length + (chunk ? chunk.surcharge : this.surcharge);
     if (!chunk) {
-      this.committed = this.at = 0;
+      this.committed = this.at = this.surcharge = 0;
       sink.write(this.bytes, length);
       return;
     }
@@ -90,7 +94,8 @@ export class Outbox extends Writer {
 
   protected override replaceBuffer(size: number): Buffer {
     if (this.committed > 0) {
-      const chunk = { bytes: this.bytes, length: this.committed, next: undefined };
+      const chunk = { bytes: this.bytes, length: this.committed, surcharge: this.surcharge, next: undefined };
+      this.surcharge = 0;
       if (this.last) this.last.next = chunk;
       else this.first = chunk;
       this.last = chunk;

@@ -7,6 +7,9 @@ import type { Options } from './types';
 /** amqplib counts a message below this size as one write, and a larger one as a write for each frame. */
 const ONE_WRITE = 2048;
 
+/** About what a broker needs to keep a message, beyond the bytes of its frames. */
+const MESSAGE_OVERHEAD = 96;
+
 /** Writes one channel's publishes, and counts them for back-pressure. */
 export class Publisher {
   private exchange = '';
@@ -51,7 +54,7 @@ export class Publisher {
     if (size > partSize) this.writeParts(content, partSize);
     else if (size > 0) writeBodyFrame(outbox, channel, content);
     this.writes += outbox.position < ONE_WRITE ? 1 : 2;
-    outbox.commit();
+    outbox.commit(MESSAGE_OVERHEAD);
     this.end = outbox.written;
     return this.writes < this.maxWrites && memory <= gauge.limit;
   }

@@ -29,6 +29,10 @@ export const BACKLOGGED = 3;
 export const ENDED = 4;
 export const STATUS = 5;
 export const DROPS = 6;
+export const STORAGE = 7;
+
+/** The link through which the journal's bytes pass. */
+export const STORAGE_LINK = 2 ** 24 - 1;
 
 export interface Status {
   deadline: number;

@@ -2,8 +2,20 @@ import { Buffer } from 'node:buffer';
 import { elapsed, nextTask } from '#platform';
 import { toError } from '../client/errors';
 import type { Gauge, Sink } from '../client/outbox';
+import type { Driver } from '../storage/driver';
 import { type Alarm, type Clock, systemClock } from './clock';
-import { BACKLOGGED, BUSY, DROPS, ENDED, type Engine, OUTPUT, STATUS, type Status } from './engine';
+import {
+  BACKLOGGED,
+  BUSY,
+  DROPS,
+  ENDED,
+  type Engine,
+  OUTPUT,
+  STATUS,
+  STORAGE,
+  STORAGE_LINK,
+  type Status,
+} from './engine';
 
 /** Milliseconds of turns after which timers and sockets get theirs. */
 const TIME_SLICE = 2;
@@ -53,6 +65,8 @@ const resolved = Promise.resolve();
 export class Host {
   readonly gauge: Gauge = { unsent: 0, held: 0, limit: 0, ceiling: 0 };
   readonly links = new Map<number, Link>();
+  /** Set once a storage is open. */
+  driver: Driver | undefined;
   private engine: Engine | undefined;
   private readonly alarm: Alarm;
   /** Links with input for the engine, or with input in it. */
@@ -61,6 +75,8 @@ export class Host {
   private wantsTurn = false;
   private sliceEnds = 0;
   private turns = 0;
+  /** The process is exiting, so no client will hear anything again. */
+  private isMuted = false;
   private fed = 0;
   private onQuiet: (() => void)[] = [];
   private afterTurn: (() => void)[] = [];
@@ -81,9 +97,41 @@ export class Host {
     return !this.engine;
   }
 
+  /** Throws the engine's refusal. If the engine itself throws, it is broken, and the host stops. */
   request<Result>(name: string, args: object = {}): Result {
-    if (!this.engine) throw new Error('The broker is closed');
-    return this.engine.request({ [name]: args }, this.clock.monotonic(), this.clock.now()) as Result;
+    const answer = this.call((engine) => engine.request({ [name]: args }, this.clock.monotonic(), this.clock.now()));
+    const refused = (answer as { refused?: string } | undefined)?.refused;
+    if (refused) throw new Error(refused.replace(/^INTERNAL_ERROR - /, ''));
+    return answer as Result;
+  }
+
+  /** A `StorageRequest` of `engine/src/storage.rs`. */
+  storage<Result>(name: string, args: object = {}): Result {
+    return this.request('storage', { [name]: args });
+  }
+
+  giveStorageBytes(bytes: Buffer): void {
+    this.call((engine) => engine.write(STORAGE_LINK, bytes, bytes.length));
+  }
+
+  takeStorageBytes(into: Buffer): void {
+    this.call((engine) => engine.read(STORAGE_LINK, into, 0));
+  }
+
+  /** Lets the engine nack what is pending and say why, and then stops. */
+  failStorage(reason: string, error: Error): void {
+    this.attempt(() => this.storage('failed', { reason }));
+    this.nextTurn().then(() => this.fail(error));
+  }
+
+  /** For a process that is exiting: reads all input now, delivering nothing and calling no client. */
+  runToRest(): void {
+    this.isMuted = true;
+    this.request('pause', { isPaused: true });
+    do {
+      this.wantsTurn = false;
+      this.turn(this.engine as Engine, this.clock.monotonic());
+    } while (this.wantsTurn && this.engine);
   }
 
   /** A request that changes something, so that a turn must follow. */
@@ -108,9 +156,13 @@ export class Host {
   /** The link's peer has input. */
   wake(link: Link): void {
     if (link.isQueued) return;
-    link.isQueued = true;
-    this.queued.push(link);
+    this.enqueue(link);
     this.schedule();
+  }
+
+  private enqueue(link: Link): void {
+    if (!link.isQueued) this.queued.push(link);
+    link.isQueued = true;
   }
 
   feed(id: number, bytes: Buffer, length: number): void {
@@ -123,9 +175,10 @@ export class Host {
     let turns: number;
     do {
       if (this.isScheduled) await new Promise<void>((resolve) => this.onQuiet.push(resolve));
+      if (this.driver?.isBusy) await this.driver.settled();
       turns = this.turns;
       await new Promise<void>(nextTask);
-    } while (this.isScheduled || turns !== this.turns);
+    } while (this.isScheduled || this.driver?.isBusy || turns !== this.turns);
   }
 
   /** Resolves after the next turn. */
@@ -144,7 +197,7 @@ export class Host {
     this.links.clear();
     for (const link of links) link.isClosed = true;
     for (const link of links) link.peer.ended(error);
-    engine?.free();
+    this.attempt(() => engine?.free());
   }
 
   schedule(): void {
@@ -165,7 +218,7 @@ export class Host {
     try {
       if (this.engine) this.turn(this.engine, this.clock === systemClock ? now : this.clock.monotonic());
     } catch (thrown) {
-      this.fail(thrown);
+      this.fail(broken(thrown));
     }
     if (this.afterTurn.length > 0) for (const resolve of this.afterTurn.splice(0)) resolve();
     // Scheduling only now lets the promises that callbacks resolved add to the next batch.
@@ -187,7 +240,9 @@ export class Host {
       if (!this.engine) return;
       event = engine.poll();
     }
-    if (event === BUSY) this.wantsTurn = true;
+    // A backlogged link alone is no reason for a turn: the engine may be waiting for its storage.
+    if (event === BUSY || this.queued.some((link) => !link.isBacklogged)) this.wantsTurn = true;
+    if (this.isMuted) return;
     for (const link of visited) if (!link.isBacklogged && !link.isClosed) link.peer.caughtUp();
   }
 
@@ -200,22 +255,25 @@ export class Host {
       const link = visited[count++];
       const wasBacklogged = link.isBacklogged;
       link.isQueued = link.isBacklogged = false;
-      if (!link.isClosed && (wasBacklogged || link.peer.pull(link))) this.wake(link);
+      if (!link.isClosed && (wasBacklogged || link.peer.pull(link))) this.enqueue(link);
     }
     if (count < visited.length) {
       this.queued = visited.splice(count).concat(this.queued);
-      this.wantsTurn = true;
     }
     return visited;
   }
 
   private handle(engine: Engine, kind: number, id: number): void {
     const link = this.links.get(id) as Link;
-    if (kind === OUTPUT) {
-      this.deliver(engine, link);
-    } else if (kind === BACKLOGGED) {
+    if (kind === BACKLOGGED) {
       link.isBacklogged = true;
-      this.wake(link);
+      this.enqueue(link);
+    } else if (kind === STORAGE) {
+      this.driver?.start();
+    } else if (this.isMuted) {
+      return;
+    } else if (kind === OUTPUT) {
+      this.deliver(engine, link);
     } else if (kind === ENDED) {
       this.close(link);
       link.peer.ended();
@@ -256,19 +314,33 @@ export class Host {
     this.gauge.ceiling = (memoryLimit + memoryCeiling) / 2;
   }
 
-  private attempt(call: () => void): void {
+  private call<Result>(run: (engine: Engine) => Result): Result {
+    if (!this.engine) throw new Error('The broker is closed');
     try {
-      call();
+      return run(this.engine);
     } catch (thrown) {
-      this.fail(thrown);
+      const error = broken(thrown);
+      this.fail(error);
+      throw error;
     }
   }
 
-  /** The engine has panicked or trapped, so its state cannot be trusted. */
-  private fail(thrown: unknown): void {
-    const cause = toError(thrown);
-    const error = new Error(`The broker has stopped: ${cause.message}`, { cause });
+  /** For calls whose failure has been reported already, or no longer matters. */
+  private attempt(run: () => void): void {
+    try {
+      run();
+    } catch {}
+  }
+
+  private fail(error: Error): void {
+    if (!this.engine) return;
     this.stop(error);
     this.events.failed(error);
   }
+}
+
+/** The engine has panicked or trapped, so its state cannot be trusted. */
+function broken(thrown: unknown): Error {
+  const cause = toError(thrown);
+  return new Error(`The broker has stopped: ${cause.message}`, { cause });
 }

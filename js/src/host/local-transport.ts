@@ -37,6 +37,7 @@ export class LocalTransport implements Transport, Peer {
   async end(): Promise<void> {
     await this.flush();
     this.host.close(this.link);
+    for (const mark of this.marks.splice(0)) mark.reached();
     this.endpoint.outbox.clear();
     await this.onEnd();
   }

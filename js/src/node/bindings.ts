@@ -3,30 +3,33 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Binding, EngineName } from '../host/engine';
 import { type Glue, wasmBinding } from '../host/wasm';
-import { nativeBinding } from './native';
+import { type Addon, nativeBinding } from './native';
 
-let native: Binding | Error | undefined;
+let addon: Addon | Error | undefined;
+let native: Binding | undefined;
 let wasm: Binding | undefined;
 
 /** Native where it loads and otherwise wasm, unless one is asked for. */
 export async function loadBinding(name?: EngineName): Promise<Binding> {
-  if (name !== 'wasm') {
-    native ??= loadNative();
-    if (!(native instanceof Error)) return native;
-    if (name === 'native') throw native;
+  const loaded = name === 'wasm' ? undefined : loadAddon();
+  if (loaded && !(loaded instanceof Error)) {
+    native ??= nativeBinding(loaded);
+    return native;
   }
+  if (name === 'native') throw loaded;
   wasm ??= loadWasm();
   return wasm;
 }
 
-function loadNative(): Binding | Error {
+export function loadAddon(): Addon | Error {
   const target = `${process.platform}-${process.arch}`;
   try {
-    return nativeBinding(require(join(__dirname, `leveret.${target}.node`)));
+    addon ??= require(join(__dirname, `leveret.${target}.node`)) as Addon;
   } catch (cause) {
     const reason = String((cause as Error).message).split('\n')[0];
-    return new Error(`The native engine cannot load on ${target} (${reason}). Use engine: 'wasm'.`, { cause });
+    addon = new Error(`The native engine cannot load on ${target} (${reason}). Use engine: 'wasm'.`, { cause });
   }
+  return addon;
 }
 
 function loadWasm(): Binding {

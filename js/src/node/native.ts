@@ -13,6 +13,7 @@ interface Owner {
 /** What `bindings-node` exports. */
 export type Addon = { [Name in Exclude<keyof Engine, 'free'>]: WithHandle<Engine[Name]> } & {
   Engine: new (options: object) => Owner;
+  tryLock(fd: number): boolean;
 };
 
 export function nativeBinding(addon: Addon): Binding {

@@ -6,6 +6,7 @@ import { performance } from 'node:perf_hooks';
 import * as timers from 'node:timers';
 
 export { loadBinding } from './bindings';
+export { schemes } from './locations';
 
 const { setImmediate, setTimeout, clearTimeout } = timers;
 
@@ -51,4 +52,24 @@ export function availableMemory(): number {
 /** Unpredictable 32-bit numbers. */
 export function randomWords(count: number): number[] {
   return Array.from(crypto.getRandomValues(new Uint32Array(count)));
+}
+
+/** Tells the operator of something that needs no action from the program. */
+export function warn(text: string, code: string): void {
+  process.emitWarning(text, { type: 'LeveretWarning', code });
+}
+
+const exitHooks = new Set<() => void>();
+
+function runExitHooks(): void {
+  for (const hook of exitHooks) hook();
+}
+
+/** Runs `hook` when the process exits by any way but a signal. Returns a function that cancels that. */
+export function onExit(hook: () => void): () => void {
+  if (exitHooks.size === 0) process.on('exit', runExitHooks);
+  exitHooks.add(hook);
+  return () => {
+    if (exitHooks.delete(hook) && exitHooks.size === 0) process.off('exit', runExitHooks);
+  };
 }

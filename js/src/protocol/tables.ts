@@ -76,6 +76,8 @@ function writeAs(writer: Writer, type: unknown, value: unknown, limit: number): 
   const { bytes } = writer;
   switch (type) {
     case 'string':
+      if (typeof value !== 'string')
+        throw new TypeError(`A value of type 'string' must be a string; got ${typeof value}`);
       bytes[writer.at++] = tagOf('S');
       writer.longString(value as string);
       break;

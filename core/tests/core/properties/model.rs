@@ -168,7 +168,7 @@ impl Model {
             let unacked = broker.unacked(queue.vhost, queue.name, usize::MAX).unwrap().into_iter();
             let held = unacked.map(|info| (info.waiting.message, Place::Held(info.holder, info.delivery_tag)));
             for (message, place) in ready.chain(held) {
-                let copy = copy_in(&name, &unpadded(message.content.body));
+                let copy = copy_in(&name, &unpadded(message.unwrap().content.body));
                 assert_eq!(self.places.get(&copy), Some(&place), "{copy:?} in {name}");
                 assert!(shown.insert(copy), "a message of {name} is in two places");
             }

@@ -33,6 +33,7 @@ impl World {
         let config = Config {
             seed: [rng.u32(..); 4],
             memory_limit: if rng.u8(..3) == 0 { 30_000 } else { 1 << 30 },
+            memory_margin: 0,
             max_message_size: LARGEST_BODY as u32,
             consumer_timeout: (rng.u8(..4) == 0).then_some(800),
             ..Config::default()

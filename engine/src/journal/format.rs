@@ -1,0 +1,272 @@
+//! The bytes of the journal. `docs/journal-format.md` describes them for readers.
+
+use leveret_codec::frame::{self, Payload};
+use leveret_codec::{BStr, Frame, Method};
+use leveret_core::{Holding, RecordId};
+use std::ops::Range;
+use xxhash_rust::xxh3::xxh3_64;
+
+pub const VERSION: u16 = 1;
+const MAGIC: [u8; 4] = *b"LVRT";
+pub const BATCH_HEADER: usize = 64;
+/// Batches start at multiples of this, so the magic and the version never straddle two sectors.
+pub const BATCH_STEP: usize = 8;
+/// Length, checksum and kind.
+pub const RECORD_HEADER: usize = 9;
+pub const HOLDING: usize = 28;
+
+const CLEAN: u16 = 1;
+
+/// A place in the journal.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position {
+    pub segment: u32,
+    pub offset: u32,
+}
+
+impl Position {
+    pub fn plus(self, bytes: usize) -> Self {
+        Self { offset: self.offset + bytes as u32, ..self }
+    }
+
+    /// The position is part of the sum, so that a journal inside a message body never passes for the real one.
+    #[inline]
+    fn checksum(self, bytes: &[u8]) -> u32 {
+        let place = (u64::from(self.segment) << 32 | u64::from(self.offset)).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        ((xxh3_64(bytes) ^ place) >> 32) as u32
+    }
+}
+
+#[inline]
+fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
+    let (taken, rest) = bytes.split_first_chunk()?;
+    *bytes = rest;
+    Some(*taken)
+}
+
+#[inline]
+fn take_u32(bytes: &mut &[u8]) -> Option<u32> {
+    take(bytes).map(u32::from_le_bytes)
+}
+
+#[inline]
+fn take_u64(bytes: &mut &[u8]) -> Option<u64> {
+    take(bytes).map(u64::from_le_bytes)
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Header {
+    /// The broker closed after this batch.
+    pub is_clean: bool,
+    /// Tells one store from another.
+    pub store: u64,
+    /// Counts the store's batches from 1.
+    pub number: u64,
+    pub last_id: RecordId,
+    pub in_doubt: RecordId,
+    /// The oldest segment that is still needed.
+    pub oldest: u32,
+    /// The bytes of its records, and of the whole batch with its header and padding.
+    pub records_length: u32,
+    pub length: u32,
+}
+
+impl Header {
+    pub fn encode(&self, at: Position) -> [u8; BATCH_HEADER] {
+        let flags = if self.is_clean { CLEAN } else { 0 };
+        let mut fields = [&MAGIC[..], &VERSION.to_le_bytes(), &flags.to_le_bytes()].concat();
+        fields.extend([self.store, self.number, self.last_id, self.in_doubt].iter().flat_map(|n| n.to_le_bytes()));
+        fields.extend([self.oldest, self.records_length, self.length].iter().flat_map(|n| n.to_le_bytes()));
+        let mut bytes = [0; BATCH_HEADER];
+        bytes[..fields.len()].copy_from_slice(&fields);
+        let checksum = at.checksum(&bytes[..BATCH_HEADER - 4]);
+        bytes[BATCH_HEADER - 4..].copy_from_slice(&checksum.to_le_bytes());
+        bytes
+    }
+
+    /// The format version, if the bytes start like a batch of any version.
+    pub fn version(mut bytes: &[u8]) -> Option<u16> {
+        take(&mut bytes).filter(|magic| *magic == MAGIC).and_then(|_| take(&mut bytes)).map(u16::from_le_bytes)
+    }
+
+    /// Whether the bytes start with a header, of any version, that matches its checksum.
+    pub fn is_intact(bytes: &[u8], at: Position) -> bool {
+        let parts = bytes.get(..BATCH_HEADER).and_then(<[u8]>::split_last_chunk);
+        parts.is_some_and(|(covered, checksum)| at.checksum(covered) == u32::from_le_bytes(*checksum))
+    }
+
+    pub fn decode(bytes: &[u8], at: Position) -> Option<Self> {
+        if Self::version(bytes)? != VERSION || !Self::is_intact(bytes, at) {
+            return None;
+        }
+        let fields = &mut &bytes[6..];
+        let header = Self {
+            is_clean: u16::from_le_bytes(take(fields)?) & CLEAN != 0,
+            store: take_u64(fields)?,
+            number: take_u64(fields)?,
+            last_id: take_u64(fields)?,
+            in_doubt: take_u64(fields)?,
+            oldest: take_u32(fields)?,
+            records_length: take_u32(fields)?,
+            length: take_u32(fields)?,
+        };
+        let fits = header.length < 1 << 31 && header.records_length.checked_add(BATCH_HEADER as u32)? <= header.length;
+        let is_sane = (header.number | header.last_id) < 1 << 63 && (header.length as usize).is_multiple_of(BATCH_STEP);
+        (fits && is_sane).then_some(header)
+    }
+
+    /// Where its records are, from the start of the batch.
+    pub fn records(&self) -> Range<usize> {
+        BATCH_HEADER..BATCH_HEADER + self.records_length as usize
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Kind {
+    Definition = 1,
+    Message = 2,
+    Settled = 3,
+    Delivered = 4,
+}
+
+/// Consecutive ids, and for a delivery the count that each has reached.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Run {
+    pub first: RecordId,
+    pub length: u32,
+    pub deliveries: u32,
+}
+
+impl Run {
+    pub fn ids(self) -> Range<RecordId> {
+        self.first..self.first.saturating_add(self.length.into())
+    }
+
+    pub fn write(self, out: &mut Vec<u8>) {
+        out.extend_from_slice(&self.first.to_le_bytes());
+        out.extend_from_slice(&self.length.to_le_bytes());
+        out.extend_from_slice(&self.deliveries.to_le_bytes());
+    }
+}
+
+/// A record whose checksum may not have been looked at yet.
+#[derive(Clone, Copy)]
+pub struct Framed<'a> {
+    checksum: u32,
+    /// The kind and the payload.
+    covered: &'a [u8],
+}
+
+pub enum Record<'a> {
+    Definition { id: RecordId, definition: &'a [u8] },
+    Message { message: &'a [u8], holdings: &'a [u8] },
+    Settled(&'a [u8]),
+    Delivered(&'a [u8]),
+}
+
+impl<'a> Framed<'a> {
+    /// The whole size that the record at the start of these bytes claims.
+    #[inline]
+    pub fn claimed_size(mut bytes: &[u8]) -> Option<usize> {
+        (take_u32(&mut bytes)? as usize).checked_add(8)
+    }
+
+    #[inline]
+    pub fn at_start_of(mut bytes: &'a [u8]) -> Option<Self> {
+        let (length, checksum) = (take_u32(&mut bytes)?, take_u32(&mut bytes)?);
+        Some(Self { checksum, covered: bytes.get(..length as usize)? })
+    }
+
+    #[inline]
+    pub fn size(self) -> usize {
+        8 + self.covered.len()
+    }
+
+    #[inline]
+    pub fn is_intact(self, at: Position) -> bool {
+        at.checksum(self.covered) == self.checksum
+    }
+
+    #[inline]
+    pub fn parse(self) -> Option<Record<'a>> {
+        let (&kind, mut payload) = self.covered.split_first()?;
+        Some(match kind {
+            _ if kind == Kind::Definition as u8 => {
+                Record::Definition { id: take_u64(&mut payload)?, definition: payload }
+            }
+            _ if kind == Kind::Message as u8 => {
+                let length = take_u32(&mut payload)?;
+                let (message, holdings) = payload.split_at_checked(length as usize)?;
+                Record::Message { message, holdings }
+            }
+            _ if kind == Kind::Settled as u8 => Record::Settled(payload),
+            _ if kind == Kind::Delivered as u8 => Record::Delivered(payload),
+            _ => return None,
+        })
+    }
+
+    /// The record without its length and checksum, to be written elsewhere.
+    pub fn covered(self) -> &'a [u8] {
+        self.covered
+    }
+}
+
+/// Fills in the length and the checksum of a record that ends where `record` does.
+#[inline]
+pub fn close_record(record: &mut [u8], at: Position) {
+    let (header, covered) = record.split_at_mut(8);
+    header[..4].copy_from_slice(&(covered.len() as u32).to_le_bytes());
+    header[4..].copy_from_slice(&at.checksum(covered).to_le_bytes());
+}
+
+#[inline]
+pub fn write_holding(out: &mut Vec<u8>, holding: Holding) {
+    out.extend_from_slice(&holding.id.to_le_bytes());
+    out.extend_from_slice(&holding.queue.to_le_bytes());
+    out.extend_from_slice(&holding.expires.to_le_bytes());
+    out.extend_from_slice(&holding.deliveries.to_le_bytes());
+}
+
+#[inline]
+pub fn holdings(mut bytes: &[u8]) -> impl Iterator<Item = Holding> {
+    std::iter::from_fn(move || {
+        let bytes = &mut bytes;
+        Some(Holding {
+            id: take_u64(bytes)?,
+            queue: take_u64(bytes)?,
+            expires: take_u64(bytes)?,
+            deliveries: take_u32(bytes)?,
+        })
+    })
+}
+
+pub fn runs(mut bytes: &[u8]) -> impl Iterator<Item = Run> {
+    std::iter::from_fn(move || {
+        let bytes = &mut bytes;
+        Some(Run { first: take_u64(bytes)?, length: take_u32(bytes)?, deliveries: take_u32(bytes)? })
+    })
+}
+
+/// A definition is its virtual host and the AMQP frame that would create it.
+pub fn encode_definition(vhost: &BStr, method: &Method) -> Vec<u8> {
+    let mut bytes = [&[vhost.len() as u8], &**vhost].concat();
+    frame::write_method(&mut bytes, 0, method);
+    bytes
+}
+
+pub fn decode_definition(bytes: &[u8]) -> Option<(&BStr, Method<'_>)> {
+    let (&length, rest) = bytes.split_first()?;
+    let (vhost, mut rest) = rest.split_at_checked(length.into())?;
+    let Payload::Method(payload) = Frame::take(&mut rest, u32::MAX).ok()??.payload else { return None };
+    let method = Method::decode(payload, u8::MAX).ok()?;
+    let is_definition = matches!(
+        method,
+        Method::ConnectionOpen(_)
+            | Method::ExchangeDeclare(_)
+            | Method::QueueDeclare(_)
+            | Method::QueueBind(_)
+            | Method::ExchangeBind(_)
+    );
+    is_definition.then_some((BStr::new(vhost), method))
+}

@@ -1,0 +1,276 @@
+//! Replays a journal into what is still live, and gives that to the broker.
+
+use super::batch::Batch;
+use super::format::{self, BATCH_HEADER, Framed, HOLDING, Header, Position, Record};
+use super::index::{Index, MAX_SEGMENTS, Place};
+use super::salvage::Salvage;
+use super::scan::{Scan, Visitor};
+use super::segments::Segments;
+use super::{Change, Flaw, Journal, Layout, Operation, Phase, SegmentInfo, Survey, next_start};
+use leveret_codec::Method;
+use leveret_core::{Broker, Holding, Micros, RecordId, Summary, Time};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+/// What is kept of a live copy until every segment has been read.
+struct Found {
+    queue: RecordId,
+    expires: Micros,
+    summary: Summary,
+}
+
+/// The journal's facts so far.
+struct Replay {
+    messages: Index<Found>,
+    deliveries: BTreeMap<RecordId, u32>,
+    definitions: BTreeMap<RecordId, (Place, Vec<u8>)>,
+    /// Only a salvage needs to tell a deleted queue from a lost one.
+    undefined: BTreeSet<RecordId>,
+    segments: Segments,
+    last_id: RecordId,
+    salvage: Option<Salvage>,
+}
+
+impl Visitor for Replay {
+    fn takes_remnants(&self) -> bool {
+        self.salvage.is_some()
+    }
+
+    #[inline]
+    fn record(&mut self, framed: Framed, at: Position) {
+        let place = Place::new(at, framed.size());
+        match framed.parse() {
+            Some(Record::Message { message, holdings }) => {
+                let Some(summary) = Summary::of(message) else { return };
+                self.segments.add_record(place, framed.size(), holdings.len() / HOLDING);
+                for Holding { id, queue, expires, deliveries } in format::holdings(holdings) {
+                    self.messages.insert(id, place, Found { queue, expires, summary });
+                    self.count_deliveries(id, deliveries);
+                    self.last_id = self.last_id.max(id);
+                }
+            }
+            Some(Record::Definition { id, definition }) => {
+                self.segments.add_record(place, framed.size(), 1);
+                self.definitions.insert(id, (place, definition.to_vec()));
+                self.last_id = self.last_id.max(id);
+            }
+            Some(Record::Delivered(runs)) => format::runs(runs).for_each(|run| {
+                let ids: Vec<_> = self.messages.ids_in(run.ids()).collect();
+                ids.into_iter().for_each(|id| self.count_deliveries(id, run.deliveries));
+            }),
+            Some(Record::Settled(runs)) => format::runs(runs).for_each(|run| self.settle(run)),
+            None => return,
+        }
+        if let Some(salvage) = &mut self.salvage {
+            salvage.copy(framed);
+        }
+    }
+
+    fn batch_end(&mut self) {
+        if let Some(salvage) = &mut self.salvage {
+            salvage.seal_if_large(self.last_id);
+        }
+    }
+}
+
+impl Replay {
+    #[inline]
+    fn count_deliveries(&mut self, id: RecordId, count: u32) {
+        if count > 0
+            && let Some(place) = self.messages.get_mut(id)
+        {
+            *place = place.delivered_if(true);
+        }
+        if count > 1 {
+            self.deliveries.entry(id).and_modify(|known| *known = count.max(*known)).or_insert(count);
+        }
+    }
+
+    fn settle(&mut self, run: format::Run) {
+        for id in self.messages.ids_in(run.ids()).collect::<Vec<_>>() {
+            self.messages.remove(id);
+            self.deliveries.remove(&id);
+        }
+        while let Some((&id, _)) = self.definitions.range(run.ids()).next() {
+            self.definitions.remove(&id);
+            self.undefined.extend(self.salvage.as_ref().map(|_| id));
+        }
+    }
+
+    fn queues(&self) -> BTreeSet<RecordId> {
+        let is_queue = |bytes| matches!(format::decode_definition(bytes), Some((_, Method::QueueDeclare(_))));
+        self.definitions.iter().filter(|(_, (_, bytes))| is_queue(bytes)).map(|(&id, _)| id).collect()
+    }
+}
+
+/// Takes the bytes of every segment, in order.
+pub(crate) struct Recovery {
+    layout: Layout,
+    /// The id for a store that turns out to be new.
+    new_store: u64,
+    listed: Vec<SegmentInfo>,
+    /// Which of them is being read.
+    current: usize,
+    scan: Scan,
+    replay: Replay,
+    /// The bytes of the last whole batch, if they may be in the system's cache only.
+    last_batch: Vec<u8>,
+}
+
+impl Recovery {
+    /// With `salvage`, what is whole becomes writes for a new store, which has this layout.
+    pub fn new(mut listed: Vec<SegmentInfo>, layout: Layout, new_store: u64, salvage: bool) -> Result<Self, Flaw> {
+        listed.sort_by_key(|segment| segment.id);
+        let first = listed.first().map_or(1, |segment| segment.id);
+        if let Some(odd) = listed.iter().find(|one| one.id - first >= MAX_SEGMENTS || (one.id | one.size) >= 1 << 31) {
+            return Err(Flaw::new(Position { segment: odd.id, offset: 0 }, 0, "it cannot be a part of this journal"));
+        }
+        let mut scan = Scan::default();
+        scan.at.segment = first;
+        let replay = Replay {
+            messages: Index::default(),
+            deliveries: BTreeMap::new(),
+            definitions: BTreeMap::new(),
+            undefined: BTreeSet::new(),
+            segments: Segments::starting_at(first),
+            last_id: 0,
+            salvage: salvage.then(|| Salvage::new(layout, new_store)),
+        };
+        Ok(Self { layout, new_store, listed, current: 0, scan, replay, last_batch: Vec::new() })
+    }
+
+    /// Reads on, and returns how many of the bytes it has finished with.
+    pub fn read(&mut self, bytes: &[u8]) -> usize {
+        let mut done = 0;
+        while let Some(&SegmentInfo { id, size }) = self.listed.get(self.current) {
+            let (start, left) = (self.scan.at, (size - self.scan.at.offset.min(size)) as usize);
+            let part = &bytes[done..bytes.len().min(done + left)];
+            done += self.scan.read(part, part.len() == left, &mut self.replay);
+            if let Some((header, at)) = self.scan.last.filter(|(_, at)| *at >= start) {
+                self.replay.segments.get(id).size = at.offset + header.length;
+                if self.layout.sector_size > 0 && self.current + 2 >= self.listed.len() {
+                    part[(at.offset - start.offset) as usize..][..header.length as usize]
+                        .clone_into(&mut self.last_batch);
+                }
+            }
+            if part.len() < left {
+                break;
+            }
+            self.current += 1;
+            self.scan.at = Position { segment: self.listed.get(self.current).map_or(id, |next| next.id), offset: 0 };
+        }
+        done
+    }
+
+    /// The next write of a salvage.
+    pub fn next_salvaged(&mut self) -> Option<(Operation, Vec<u8>)> {
+        self.replay.salvage.as_mut()?.changes.pop_front().map(|change| (change.operation, change.bytes))
+    }
+
+    /// Ends the reading, and says what it found.
+    pub fn survey(&mut self) -> Survey {
+        let mut survey = std::mem::take(&mut self.scan.survey);
+        let (first, last) = (self.replay.segments.first, self.listed.last().map_or(1, |segment| segment.id));
+        let start = Position { segment: first, offset: 0 };
+        // Only the last segment can be torn, and a store's first batch is one sector.
+        let can_be_torn = |flaw: &Flaw| match self.scan.last {
+            Some(_) => flaw.segment == last,
+            None => last == 1 && flaw.length <= self.layout.sector_size.max(BATCH_HEADER as u32),
+        };
+        survey.damage.extend(survey.torn.take_if(|flaw| !can_be_torn(flaw)));
+        if self.current < self.listed.len() && survey.newer_version.is_none() {
+            survey.damage.push(Flaw::new(self.scan.at, 0, "the segment is shorter than its storage said"));
+        }
+        let oldest = self.scan.last.map_or(1, |(header, _)| header.oldest);
+        if oldest < first && survey.newer_version.is_none() {
+            survey.damage.insert(0, Flaw::new(start, 0, format!("the segments from {oldest} up to it are missing")));
+        }
+        survey.was_clean = survey.torn.is_none() && self.scan.last.is_none_or(|(header, _)| header.is_clean);
+
+        let mut queues = self.replay.queues();
+        if let Some(salvage) = &mut self.replay.salvage {
+            let homeless = self.replay.messages.values().map(|found| found.queue);
+            for queue in homeless.filter(|queue| !self.replay.undefined.contains(queue)) {
+                if !survey.damage.is_empty() && queues.insert(queue) {
+                    salvage.adopt(queue);
+                }
+            }
+            // An empty batch last makes any later damage to the one before it count as damage.
+            let last_id = self.replay.last_id.max(self.scan.last_header.map_or(0, |header| header.last_id));
+            (0..2).for_each(|_| salvage.seal(last_id));
+        }
+        survey.queues = queues.len() as u32;
+        survey.messages = self.replay.messages.values().filter(|found| queues.contains(&found.queue)).count() as u32;
+        survey
+    }
+
+    /// Gives the broker its state, after a survey that found no damage. The journal's first changes mend the tail.
+    pub fn open(self, survey: &Survey, broker: &mut Broker, now: Time) -> Result<Journal, Flaw> {
+        let Replay { messages, mut deliveries, definitions, mut segments, last_id, .. } = self.replay;
+        let fresh = Header { store: self.new_store, oldest: segments.first, ..Header::default() };
+        let durable = self.scan.last.map_or(fresh, |(header, _)| header);
+        let last_id = last_id.max(durable.last_id).min(1 << 62);
+        let in_doubt = if survey.was_clean { durable.in_doubt } else { last_id };
+
+        let mut index = Index::default();
+        let mut restore = broker.restore(now, last_id, in_doubt);
+        for (id, (place, bytes)) in definitions {
+            let unreadable = || Flaw::new(segments.position(place), 0, "a definition cannot be read");
+            let (vhost, method) = format::decode_definition(&bytes).ok_or_else(unreadable)?;
+            // Only a salvaged journal can have a binding without its ends, and that is left out.
+            if restore.definition(id, vhost, &method).is_ok() {
+                segments.hold(place);
+                index.insert(id, place, ());
+            } else if !matches!(method, Method::QueueBind(_) | Method::ExchangeBind(_)) {
+                return Err(unreadable());
+            }
+        }
+        for (id, place, Found { queue, expires, summary }) in messages.drain() {
+            let count = deliveries.get(&id).copied().unwrap_or(place.is_delivered().into());
+            if index.get_mut(id).is_none()
+                && restore.message(Holding { id, queue, expires, deliveries: count }, summary)
+            {
+                segments.hold(place);
+                index.insert(id, place, ());
+            } else {
+                deliveries.remove(&id);
+            }
+        }
+        drop(restore);
+
+        let tail = self.listed.last().copied().unwrap_or(SegmentInfo { id: 1, size: 0 });
+        let end = Position { segment: tail.id, offset: segments.get(tail.id).size };
+        let mut changes = VecDeque::new();
+        if tail.size > end.offset {
+            let operation = Operation::Truncate { segment: end.segment, size: end.offset };
+            changes.push_back(Change { operation, bytes: Vec::new(), header: None });
+        }
+        // After a failed sync, a system can go on showing bytes that never reached the disk.
+        if let Some((header, at)) = self.scan.last.filter(|_| !self.last_batch.is_empty()) {
+            debug_assert_eq!(self.last_batch.len(), header.length as usize);
+            changes.push_back(Change::write(at, self.last_batch, None));
+        }
+        Ok(Journal {
+            layout: self.layout,
+            phase: Phase::Open,
+            header: Header { in_doubt, oldest: segments.first, ..durable },
+            durable: Header { oldest: segments.first, ..durable },
+            // Even if it stays empty, it is written at once, to say that the journal is in use.
+            batch: Batch::new(durable.number + 1, next_start(end, self.layout), Vec::new()),
+            due: 0,
+            changes,
+            is_changing: false,
+            is_removing: false,
+            spare: Vec::new(),
+            operations: Vec::new(),
+            index,
+            deliveries,
+            last_message: None,
+            segments,
+            reads: Default::default(),
+            copying: None,
+            pins: 0,
+            free: u64::MAX,
+            definitions_batch: 0,
+        })
+    }
+}

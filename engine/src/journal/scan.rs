@@ -1,0 +1,190 @@
+//! Walks stored bytes, finding the whole batches and the flaws between them.
+
+use super::format::{BATCH_HEADER, BATCH_STEP, Framed, Header, Position, VERSION};
+use serde::Serialize;
+
+/// A stretch of the journal that is not what was written.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, thiserror::Error)]
+#[error("segment {segment}, offset {offset}: {problem}")]
+pub struct Flaw {
+    /// Which segment.
+    pub segment: u32,
+    /// Where it starts.
+    pub offset: u32,
+    /// How many bytes it takes, if that is known.
+    pub length: u32,
+    /// What is wrong.
+    pub problem: String,
+}
+
+impl Flaw {
+    pub(super) fn new(at: Position, length: usize, problem: impl Into<String>) -> Self {
+        Self { segment: at.segment, offset: at.offset, length: length as u32, problem: problem.into() }
+    }
+
+    pub(super) fn bad_record(at: Position) -> Self {
+        Self::new(at, 0, "a record does not match its checksum")
+    }
+}
+
+/// What reading a whole journal found.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Survey {
+    /// Whether the last broker closed it. True for a new one.
+    pub was_clean: bool,
+    /// Durable queues.
+    pub queues: u32,
+    /// Stored messages, counted once for each queue.
+    pub messages: u32,
+    /// A last batch that is not whole, as a crash leaves it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub torn: Option<Flaw>,
+    /// Flaws in what had been synced. With any, the journal does not open.
+    pub damage: Vec<Flaw>,
+    /// The format version, if it is newer than this engine's. Then nothing else has been read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub newer_version: Option<u16>,
+}
+
+/// Receives the records that a scan finds, in order.
+pub(super) trait Visitor {
+    /// Whether it wants the whole records of a batch that is not whole.
+    fn takes_remnants(&self) -> bool;
+    fn record(&mut self, framed: Framed, at: Position);
+    /// The records since the last call belong together.
+    fn batch_end(&mut self);
+}
+
+#[derive(Default)]
+pub(super) struct Scan {
+    pub survey: Survey,
+    /// Where the unread bytes start.
+    pub at: Position,
+    /// The last whole batch and where it starts.
+    pub last: Option<(Header, Position)>,
+    /// The last header of any batch, whole or not.
+    pub last_header: Option<Header>,
+    /// Whether any flaw has been found since that header.
+    has_gap: bool,
+}
+
+impl Scan {
+    /// Reads as far as it can, and returns how many bytes that was. With `is_end` it reads them all.
+    pub fn read(&mut self, bytes: &[u8], is_end: bool, visitor: &mut impl Visitor) -> usize {
+        let mut done = 0;
+        while done < bytes.len() && self.survey.newer_version.is_none() {
+            let Some(length) = self.read_next(&bytes[done..], is_end, visitor) else { return done };
+            self.at = self.at.plus(length);
+            done += length;
+        }
+        bytes.len()
+    }
+
+    fn header_at(&self, bytes: &[u8], offset: usize) -> Option<Header> {
+        let header = Header::decode(&bytes[offset..], self.at.plus(offset))?;
+        self.last_header.is_none_or(|last| last.store == header.store).then_some(header)
+    }
+
+    fn read_next(&mut self, bytes: &[u8], is_end: bool, visitor: &mut impl Visitor) -> Option<usize> {
+        let newer = Header::version(bytes).filter(|&version| version > VERSION);
+        if newer.is_some() && Header::is_intact(bytes, self.at) {
+            self.survey.newer_version = newer;
+            return Some(bytes.len());
+        }
+        let Some(header) = self.header_at(bytes, 0) else {
+            return is_end.then(|| self.skip_to_next_header(bytes, visitor));
+        };
+        if bytes.len() < header.length as usize && !is_end {
+            return None;
+        }
+        // This batch was begun only after the last one had been synced.
+        self.survey.damage.extend(self.survey.torn.take());
+        if let Some(last) = self.last_header.filter(|last| header.number != last.number + 1 && !self.has_gap) {
+            let problem =
+                format!("batch {} follows batch {}, so a part of the journal is missing", header.number, last.number);
+            self.survey.damage.push(Flaw::new(self.at, 0, problem));
+        }
+        (self.last_header, self.has_gap) = (Some(header), false);
+
+        let batch = &bytes[..bytes.len().min(header.length as usize)];
+        let records = &batch[BATCH_HEADER..batch.len().min(header.records().end)];
+        let start = self.at.plus(BATCH_HEADER);
+        let whole: usize = walk(records, start).take_while(is_whole).map(|(framed, _)| framed.size()).sum();
+        if whole == header.records_length as usize && batch.len() == header.length as usize {
+            walk(records, start).for_each(|(framed, at)| visitor.record(framed, at));
+            visitor.batch_end();
+            self.last = Some((header, self.at));
+        } else {
+            let problem = match batch.len() < header.length as usize {
+                true => format!("batch {} is cut short", header.number),
+                false => format!("the record at offset {} does not match its checksum", start.plus(whole).offset),
+            };
+            self.note(Flaw::new(self.at, batch.len(), problem));
+            pick_remnants(records, start, visitor);
+        }
+        Some(batch.len())
+    }
+
+    fn skip_to_next_header(&mut self, bytes: &[u8], visitor: &mut impl Visitor) -> usize {
+        let next = (0..bytes.len()).step_by(BATCH_STEP).find(|&offset| self.header_at(bytes, offset).is_some());
+        let skipped = &bytes[..next.unwrap_or(bytes.len())];
+        // Storage may keep zeros ready past the end of a segment.
+        if next.is_some() || skipped.iter().any(|&byte| byte != 0) {
+            self.note(Flaw::new(self.at, skipped.len(), "there is no valid batch header"));
+            // A newer format may have changed the checksum too, and a cut would destroy it.
+            if let Some(version) = Header::version(bytes).filter(|&version| version > VERSION) {
+                let problem = format!("a batch header has format version {version}, and may be from a newer Leveret");
+                self.survey.damage.extend(self.survey.torn.take().map(|flaw| Flaw { problem, ..flaw }));
+            }
+            self.has_gap = true;
+            pick_remnants(skipped, self.at, visitor);
+        }
+        skipped.len()
+    }
+
+    /// A flaw is taken for a tear until something after it shows otherwise. A crash tears one batch only.
+    fn note(&mut self, flaw: Flaw) {
+        self.survey.damage.extend(self.survey.torn.replace(flaw));
+    }
+}
+
+fn walk(mut records: &[u8], mut at: Position) -> impl Iterator<Item = (Framed<'_>, Position)> {
+    std::iter::from_fn(move || {
+        let (framed, start) = (Framed::at_start_of(records)?, at);
+        (records, at) = (&records[framed.size()..], at.plus(framed.size()));
+        Some((framed, start))
+    })
+}
+
+#[inline]
+fn is_whole(&(framed, at): &(Framed, Position)) -> bool {
+    framed.parse().is_some() && framed.is_intact(at)
+}
+
+/// Finds whole records among broken bytes. The checksums that it may try are limited, since each can be long.
+fn pick_remnants(bytes: &[u8], start: Position, visitor: &mut impl Visitor) {
+    if !visitor.takes_remnants() {
+        return;
+    }
+    let (mut offset, mut effort) = (0, 64 * bytes.len() as u64);
+    while offset < bytes.len() {
+        let (at, mut step) = (start.plus(offset), 1);
+        let framed = Framed::at_start_of(&bytes[offset..]).filter(|framed| framed.parse().is_some());
+        if let Some(framed) = framed.filter(|framed| framed.size() as u64 <= effort) {
+            if framed.is_intact(at) {
+                visitor.record(framed, at);
+                step = framed.size();
+            } else if walk(&bytes[offset + framed.size()..], at.plus(framed.size()))
+                .next()
+                .is_some_and(|next| is_whole(&next))
+            {
+                step = framed.size();
+            } else {
+                effort -= framed.size() as u64;
+            }
+        }
+        offset += step;
+    }
+    visitor.batch_end();
+}

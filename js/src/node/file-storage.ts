@@ -1,0 +1,158 @@
+import * as fs from 'node:fs';
+import { hostname } from 'node:os';
+import { dirname, join } from 'node:path';
+import { promisify } from 'node:util';
+import type { Layout, Segment, Storage } from '../storage/storage';
+import { lockFolder } from './folder-lock';
+
+const write = promisify(fs.write);
+const read = promisify(fs.read);
+const fdatasync = promisify(fs.fdatasync);
+const fsync = promisify(fs.fsync);
+const ftruncate = promisify(fs.ftruncate);
+
+const SEGMENT_FILE = /^(\d{10})\.journal$/;
+const SECTOR_SIZE = 4096;
+/** A write this small only fills the system's cache, which takes less time than handing it to a thread. */
+const SMALL_WRITE = 64 << 10;
+
+/** A journal in a folder, one file to a segment. */
+export class FileStorage implements Storage {
+  private lock = -1;
+  private hasSigned = false;
+  /** The segment that is being written, and whether its name is known to be durable. */
+  private tail: { segment: number; fd: number; isListed: boolean } | undefined;
+
+  constructor(readonly name: string) {}
+
+  async open({ create }: { create: boolean }): Promise<{ segments: Segment[]; layout: Layout }> {
+    if (create) await this.createFolder();
+    else if (!fs.existsSync(this.name) || this.list().length === 0)
+      throw new Error(`There is no journal in ${this.name}`);
+    this.lock = lockFolder(this.name);
+    try {
+      // A killed broker may have left a removal that is not durable yet, and the next must not overtake it.
+      if (create) await syncFolder(this.name);
+      const { blocks, bsize } = fs.statfsSync(this.name);
+      const reserve = Math.floor(Math.min(128 << 20, (blocks * bsize) / 4 || Infinity));
+      const segmentSize = Math.max(Math.floor(reserve / 8), SECTOR_SIZE);
+      return { segments: this.list(), layout: { segmentSize, sectorSize: SECTOR_SIZE, reserve } };
+    } catch (error) {
+      await this.close();
+      throw error;
+    }
+  }
+
+  async write(segment: number, offset: number, bytes: Uint8Array): Promise<void> {
+    const tail = this.openTail(segment);
+    if (bytes.length <= SMALL_WRITE) {
+      writeAll(tail.fd, offset, bytes);
+    } else {
+      for (let done = 0; done < bytes.length; ) {
+        done += (await write(tail.fd, bytes, done, bytes.length - done, offset + done)).bytesWritten;
+      }
+    }
+    await fdatasync(tail.fd);
+    if (!tail.isListed) await syncFolder(this.name);
+    tail.isListed = true;
+  }
+
+  /** It has a descriptor of its own, because a thread may still be using the tail's. */
+  writeSync(segment: number, offset: number, bytes: Uint8Array): void {
+    using(this.openSegment(segment), (fd) => {
+      writeAll(fd, offset, bytes);
+      fs.fdatasyncSync(fd);
+    });
+    if (process.platform !== 'win32') using(fs.openSync(this.name, 'r'), fs.fsyncSync);
+  }
+
+  async read(segment: number, offset: number, into: Uint8Array): Promise<void> {
+    const fd = fs.openSync(this.path(segment), 'r');
+    try {
+      for (let done = 0; done < into.length; ) {
+        const { bytesRead } = await read(fd, into, done, into.length - done, offset + done);
+        if (bytesRead === 0) throw new Error(`${this.path(segment)} ends before offset ${offset + into.length}`);
+        done += bytesRead;
+      }
+    } finally {
+      fs.closeSync(fd);
+    }
+  }
+
+  async truncate(segment: number, size: number): Promise<void> {
+    const { fd } = this.openTail(segment);
+    await ftruncate(fd, size);
+    await fdatasync(fd);
+  }
+
+  async remove(segment: number): Promise<void> {
+    await fs.promises.unlink(this.path(segment));
+    await syncFolder(this.name);
+  }
+
+  /** Some network file systems report no size at all. */
+  free(): number {
+    const { blocks, bavail, bsize } = fs.statfsSync(this.name);
+    return blocks === 0 ? Number.MAX_SAFE_INTEGER : bavail * bsize;
+  }
+
+  async close(): Promise<void> {
+    if (this.tail) fs.closeSync(this.tail.fd);
+    using(this.lock, (fd) => this.hasSigned && fs.ftruncateSync(fd));
+    this.tail = undefined;
+    this.hasSigned = false;
+  }
+
+  private path(segment: number): string {
+    return join(this.name, `${String(segment).padStart(10, '0')}.journal`);
+  }
+
+  private list(): Segment[] {
+    const ids = fs.readdirSync(this.name).flatMap((name) => SEGMENT_FILE.exec(name)?.[1] ?? []);
+    return ids.map(Number).map((id) => ({ id, size: fs.statSync(this.path(id)).size }));
+  }
+
+  private async createFolder(): Promise<void> {
+    const first = fs.mkdirSync(this.name, { recursive: true, mode: 0o700 });
+    for (let folder = this.name; first && folder.length >= first.length; folder = dirname(folder)) {
+      await syncFolder(dirname(folder));
+    }
+  }
+
+  private openSegment(segment: number): number {
+    return fs.openSync(this.path(segment), fs.constants.O_WRONLY | fs.constants.O_CREAT, 0o600);
+  }
+
+  private openTail(segment: number): { fd: number; isListed: boolean } {
+    if (this.tail?.segment === segment) return this.tail;
+    // Only now, so that a folder that refuses to open is left exactly as it was.
+    if (!this.hasSigned) {
+      this.hasSigned = true;
+      fs.ftruncateSync(this.lock);
+      fs.writeSync(this.lock, `process ${process.pid} on ${hostname()}\n`, 0);
+    }
+    const fd = this.openSegment(segment);
+    if (this.tail) fs.closeSync(this.tail.fd);
+    this.tail = { segment, fd, isListed: false };
+    return this.tail;
+  }
+}
+
+function using(fd: number, use: (fd: number) => unknown): void {
+  try {
+    use(fd);
+  } finally {
+    fs.closeSync(fd);
+  }
+}
+
+function writeAll(fd: number, offset: number, bytes: Uint8Array): void {
+  for (let done = 0; done < bytes.length; ) done += fs.writeSync(fd, bytes, done, bytes.length - done, offset + done);
+}
+
+/** Makes the folder's list of files durable. Windows has no such call, and needs none. */
+async function syncFolder(folder: string): Promise<void> {
+  if (process.platform === 'win32') return;
+  const fd = fs.openSync(folder, 'r');
+  await fsync(fd).finally(() => fs.closeSync(fd));
+}

@@ -1,0 +1,54 @@
+// An advisory lock of the system's, which ends with the process that holds it however that ends.
+import { spawnSync } from 'node:child_process';
+import { closeSync, constants, openSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { loadAddon } from './bindings';
+
+/** Flags that Node passes on but does not name. */
+const O_EXLOCK = 0x20;
+const UV_FS_O_EXLOCK = 0x10000000;
+
+const LOCKING_FLAGS: Partial<Record<NodeJS.Platform, number>> = {
+  darwin: O_EXLOCK | constants.O_NONBLOCK,
+  freebsd: O_EXLOCK | constants.O_NONBLOCK,
+  openbsd: O_EXLOCK | constants.O_NONBLOCK,
+  win32: UV_FS_O_EXLOCK,
+};
+
+/** Returns the descriptor of the lock file. Closing it lets go. */
+export function lockFolder(folder: string): number {
+  const path = join(folder, 'lock');
+  const flags = LOCKING_FLAGS[process.platform];
+  let fd: number;
+  try {
+    fd = openSync(path, constants.O_RDWR | constants.O_CREAT | (flags ?? 0), 0o600);
+  } catch (error) {
+    throw ['EAGAIN', 'EBUSY'].includes((error as NodeJS.ErrnoException).code ?? '') ? inUse(folder, '') : error;
+  }
+  try {
+    if (flags !== undefined || flock(fd)) return fd;
+    throw inUse(folder, readFileSync(fd, 'utf8'));
+  } catch (error) {
+    closeSync(fd);
+    throw error;
+  }
+}
+
+/** Node has no flock. The lock belongs to the open file, so one that a child process takes stays ours. */
+function flock(fd: number): boolean {
+  const addon = loadAddon();
+  if (!(addon instanceof Error)) return addon.tryLock(fd);
+  const env = { PATH: `${process.env.PATH ?? ''}:/usr/bin:/bin` };
+  const { status, error, stderr } = spawnSync('flock', ['-xn', '3'], { stdio: ['ignore', 'ignore', 'pipe', fd], env });
+  if (!error && stderr.length === 0) return status === 0;
+  const reason = error?.message ?? stderr.toString().trim();
+  throw new Error(`Without the native addon, locking a folder needs the 'flock' program of util-linux (${reason})`);
+}
+
+function inUse(folder: string, owner: string): Error {
+  const text =
+    `The folder ${folder} is in use by ${owner.trim() || 'another broker'}. Only one broker can own a folder. ` +
+    "To share it within a process, call connect() with the same location. To share it between processes, run 'leveret " +
+    "serve' or broker.listen() in one, and connect the others to its amqp:// URL.";
+  return Object.assign(new Error(text), { code: 'LEVERET_IN_USE' });
+}

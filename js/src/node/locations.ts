@@ -1,0 +1,24 @@
+import { existsSync, realpathSync } from 'node:fs';
+import { basename, dirname, join, resolve } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import type { Scheme } from '../broker/locations';
+import { FileStorage } from './file-storage';
+
+/** The durable locations that Node has. */
+export const schemes: Record<string, Scheme> = {
+  file: {
+    form: 'file:PATH',
+    parse(rest) {
+      if (rest === '') throw new TypeError("Expected a folder after 'file:', as in 'file:./data'");
+      const folder = realPath(rest.startsWith('//') ? fileURLToPath(`file:${rest}`) : resolve(rest));
+      return { key: `file:${folder}`, storage: () => new FileStorage(folder) };
+    },
+  },
+};
+
+/** Follows the links in the part of the path that exists, so that one folder has one name. */
+function realPath(path: string): string {
+  return existsSync(path) || dirname(path) === path
+    ? realpathSync(path)
+    : join(realPath(dirname(path)), basename(path));
+}

@@ -1,0 +1,223 @@
+import { Buffer } from 'node:buffer';
+import { elapsed, onExit, startTimer, warn } from '#platform';
+import { toError } from '../client/errors';
+import type { Host } from '../host/host';
+import { copy } from './copies';
+import { damageError, describeFlaw, type Survey, survey } from './recovery';
+import type { Layout, Segment, Storage } from './storage';
+
+/** The `Operation` of `engine/src/journal/mod.rs`. */
+type Operation =
+  | WriteOperation
+  | { op: 'read'; segment: number; offset: number; length: number }
+  | { op: 'truncate'; segment: number; size: number }
+  | { op: 'remove'; segment: number };
+
+export type WriteOperation = { op: 'write'; segment: number; offset: number; length: number };
+
+/** Milliseconds between looks at the free space. */
+const FREE_INTERVAL = 250;
+const SPARE_SIZE = 1 << 20;
+const MAX_SPARES = 6;
+
+/** Runs the engine's operations on a storage. */
+export class Driver {
+  private readonly running = new Set<Promise<void>>();
+  private readonly backups = new Set<Promise<void>>();
+  private writing: { operation: WriteOperation; bytes: Buffer } | undefined;
+  private readonly spares: Buffer[] = [];
+  private durable = 0;
+  private waiters: { batch: number; resolve(): void; reject(error: Error): void }[] = [];
+  private failure: Error | undefined;
+  private isExiting = false;
+  private released: Promise<void> | undefined;
+  private stopHearingExit = (): void => {};
+  private stopFreeTimer: (() => void) | undefined;
+  private freeCheckedAt = 0;
+
+  private constructor(
+    private readonly host: Host,
+    private readonly storage: Storage,
+    private readonly layout: Layout,
+  ) {}
+
+  /** Recovers the storage into the host's broker. If that fails, the storage is closed and unchanged. */
+  static async open(host: Host, storage: Storage): Promise<{ driver: Driver; found: Survey }> {
+    const { segments, layout } = await storage.open({ create: true });
+    const driver = new Driver(host, storage, layout);
+    try {
+      const found = await survey(host, { storage, segments, layout, open: true });
+      if (found.damage.length > 0) throw damageError(storage, found.damage);
+      host.driver = driver;
+      await driver.checkFree();
+      await driver.sync();
+      if (found.torn) {
+        const what = `${found.torn.length} bytes were cut off ${storage.name} at ${describeFlaw(found.torn)}`;
+        warn(
+          `${what}. A crash during a write leaves such a tail, and nothing in it was confirmed.`,
+          'LEVERET_TORN_TAIL',
+        );
+      }
+      if (storage.writeSync) driver.stopHearingExit = onExit(() => driver.finishAtExit());
+      return { driver, found };
+    } catch (error) {
+      await driver.release();
+      throw error;
+    }
+  }
+
+  get isBusy(): boolean {
+    return this.running.size > 0;
+  }
+
+  /** Resolves when the operations that are running now have ended. */
+  async settled(): Promise<void> {
+    await Promise.all(this.running);
+  }
+
+  /** Starts the operations that the engine has ready. */
+  start(): void {
+    for (const operation of this.host.storage<Operation[]>('operations')) {
+      if (operation.op === 'write') {
+        this.writing = { operation, bytes: this.buffer(operation.length) };
+        this.host.takeStorageBytes(this.writing.bytes);
+      }
+      if (this.isExiting) this.writeNow();
+      else if (!this.released) this.track(this.perform(operation));
+    }
+  }
+
+  /** Resolves when everything so far is durable. */
+  sync(request: 'flush' | 'close' = 'flush'): Promise<void> {
+    return new Promise((resolve, reject) => {
+      if (this.failure) throw this.failure;
+      const batch = this.host.storage<number>(request);
+      this.host.schedule();
+      if (batch <= this.durable) resolve();
+      else this.waiters.push({ batch, resolve, reject });
+    });
+  }
+
+  async backup(target: Storage): Promise<void> {
+    await this.sync();
+    const copying = copy(this.storage, this.host.storage<Segment[]>('pin'), target);
+    // Closing waits for it. A fault of the target is the caller's, and must not stop the broker.
+    const tracked = copying.catch(() => {});
+    this.backups.add(tracked);
+    try {
+      await copying;
+    } finally {
+      this.backups.delete(tracked);
+      if (!this.host.isStopped) this.host.storage('unpin');
+      this.host.schedule();
+    }
+  }
+
+  /** The mark of a clean close has a batch of its own, which proves that the one before it was synced. */
+  async finish(): Promise<void> {
+    await this.sync();
+    await this.sync('close');
+  }
+
+  /** Gives up the storage once nothing uses it. With `error`, those who wait for a sync get that. */
+  release(error = new Error('The broker is closed')): Promise<void> {
+    this.abandon(error);
+    this.stopHearingExit();
+    this.stopFreeTimer?.();
+    this.released ??= Promise.all([...this.running, ...this.backups]).then(() => this.storage.close());
+    return this.released;
+  }
+
+  private abandon(error: Error): void {
+    this.failure ??= error;
+    for (const waiter of this.waiters.splice(0)) waiter.reject(this.failure);
+  }
+
+  private track(work: Promise<void>): void {
+    const tracked: Promise<void> = work
+      .catch((thrown) => this.fail(toError(thrown)))
+      .then(() => void this.running.delete(tracked));
+    this.running.add(tracked);
+  }
+
+  private async perform(operation: Operation): Promise<void> {
+    const { storage } = this;
+    let bytes: Buffer | undefined;
+    if (operation.op === 'write') {
+      bytes = this.writing?.bytes as Buffer;
+      await storage.write(operation.segment, operation.offset, bytes.subarray(0, operation.length));
+      this.writing = undefined;
+    } else if (operation.op === 'read') {
+      bytes = this.buffer(operation.length);
+      await storage.read(operation.segment, operation.offset, bytes.subarray(0, operation.length));
+      if (!this.failure) this.host.giveStorageBytes(bytes.subarray(0, operation.length));
+    } else if (operation.op === 'truncate') {
+      await storage.truncate(operation.segment, operation.size);
+    } else {
+      await storage.remove(operation.segment);
+    }
+    if (bytes?.length === SPARE_SIZE && this.spares.length < MAX_SPARES) this.spares.push(bytes);
+    if (this.failure) return;
+    this.report(operation);
+    if (operation.op === 'remove' || elapsed() > this.freeCheckedAt + FREE_INTERVAL) await this.checkFree();
+  }
+
+  private report(operation: Operation): void {
+    this.durable = this.host.storage('done', { operation });
+    this.host.schedule();
+    while (this.waiters.length > 0 && this.waiters[0].batch <= this.durable) this.waiters.shift()?.resolve();
+  }
+
+  private buffer(length: number): Buffer {
+    return length > SPARE_SIZE
+      ? Buffer.allocUnsafeSlow(length)
+      : (this.spares.pop() ?? Buffer.allocUnsafeSlow(SPARE_SIZE));
+  }
+
+  /** While space is low it keeps looking, since room that others make brings no event. */
+  private async checkFree(): Promise<void> {
+    if (!this.storage.free) return;
+    this.freeCheckedAt = elapsed();
+    const unwritten = this.writing?.operation.length ?? 0;
+    const bytes = Math.max((await this.storage.free()) - unwritten, 0);
+    if (this.failure) return;
+    this.host.storage('free', { bytes });
+    this.host.schedule();
+    this.stopFreeTimer?.();
+    if (bytes >= this.layout.reserve * 2) return;
+    const isAwaited = bytes < this.layout.reserve && this.host.links.size > 0;
+    this.stopFreeTimer = startTimer(() => this.track(this.checkFree()), FREE_INTERVAL, isAwaited);
+  }
+
+  /** A failed sync is never tried again: the system may have dropped the bytes, and would say that all is well. */
+  private fail(cause: Error): void {
+    if (this.failure) return;
+    const reason = `the storage has failed: ${cause.message}`;
+    const error = new Error(`The broker on ${this.storage.name} has stopped because ${reason}`, { cause });
+    this.abandon(Object.assign(error, { code: 'LEVERET_STORAGE_FAILED' }));
+    this.host.failStorage(reason, error);
+  }
+
+  /** No promise will run again, so what clients have written is stored with blocking calls. */
+  private finishAtExit(): void {
+    this.isExiting = true;
+    try {
+      this.writeNow();
+      this.host.runToRest();
+      for (const request of ['flush', 'close']) {
+        this.host.storage(request);
+        this.host.runToRest();
+      }
+    } catch (thrown) {
+      console.error(`Leveret could not store the last messages in ${this.storage.name}: ${toError(thrown).message}`);
+    }
+  }
+
+  private writeNow(): void {
+    if (!this.writing) return;
+    const { operation, bytes } = this.writing;
+    this.writing = undefined;
+    this.storage.writeSync?.(operation.segment, operation.offset, bytes.subarray(0, operation.length));
+    this.report(operation);
+  }
+}

@@ -1,0 +1,118 @@
+// Reads a whole journal through an engine: to open it, to check it, or to salvage it.
+import { Buffer } from 'node:buffer';
+import type { Host } from '../host/host';
+import type { WriteOperation } from './driver';
+import type { Layout, Segment, Storage } from './storage';
+
+const PIECE = 1 << 20;
+const PIECES_AHEAD = 4;
+
+/** A stretch of a journal that is not what was written. */
+export interface Flaw {
+  segment: number;
+  offset: number;
+  /** In bytes, or 0 if that is not known. */
+  length: number;
+  problem: string;
+}
+
+/** What reading a whole journal found. */
+export interface Survey {
+  /** Whether the last broker closed it. If not, its messages come back marked as redelivered. */
+  wasClean: boolean;
+  /** Durable queues. */
+  queues: number;
+  /** Stored messages, counted once for each queue. */
+  messages: number;
+  /** A last write that is not whole, as a crash leaves it. Opening cuts it off. */
+  torn?: Flaw;
+  /** Flaws in what had been synced. With any, the journal does not open. */
+  damage: Flaw[];
+}
+
+export function describeFlaw({ segment, offset, problem }: Flaw): string {
+  return `segment ${segment}, offset ${offset}: ${problem}`;
+}
+
+/** The segments' bytes in pieces, each valid until the next is asked for. Reads run ahead of the caller. */
+export async function* pieces(
+  storage: Storage,
+  segments: Segment[],
+): AsyncGenerator<{ segment: number; offset: number; bytes: Buffer }> {
+  const reading: { segment: number; offset: number; bytes: Buffer; done: Promise<void> }[] = [];
+  const largest = Math.min(PIECE, Math.max(0, ...segments.map(({ size }) => size)));
+  const buffers: Buffer[] = [];
+  let count = 0;
+  try {
+    for (const { id: segment, size } of segments) {
+      for (let offset = 0; offset < size; offset += PIECE) {
+        const slot = count++ % PIECES_AHEAD;
+        buffers[slot] ??= Buffer.allocUnsafeSlow(largest);
+        const bytes = buffers[slot].subarray(0, Math.min(PIECE, size - offset));
+        const done = storage.read(segment, offset, bytes);
+        done.catch(() => {});
+        if (reading.push({ segment, offset, bytes, done }) < PIECES_AHEAD) continue;
+        await reading[0].done;
+        yield reading.shift() as (typeof reading)[0];
+      }
+    }
+    for (const piece of reading) {
+      await piece.done;
+      yield piece;
+    }
+  } finally {
+    await Promise.allSettled(reading.map(({ done }) => done));
+  }
+}
+
+interface Reading {
+  storage: Storage;
+  segments: Segment[];
+  layout: Layout;
+  /** Makes the host's broker durable if nothing is damaged. */
+  open?: boolean;
+  /** Gets what is whole. */
+  salvageTo?: Storage;
+  onProgress?: (done: number, total: number) => void;
+}
+
+/** Rejects if the journal has a newer format. */
+export async function survey(host: Host, reading: Reading): Promise<Survey> {
+  const { storage, layout, open = false, salvageTo, onProgress } = reading;
+  const segments = reading.segments.toSorted((a, b) => a.id - b.id);
+  const total = segments.reduce((sum, { size }) => sum + size, 0);
+  let done = 0;
+  host.storage('recover', { segments, layout, salvage: !!salvageTo });
+  for await (const { bytes } of pieces(storage, segments)) {
+    host.giveStorageBytes(bytes);
+    host.storage('scan');
+    if (salvageTo) await writeSalvaged(host, salvageTo);
+    done += bytes.length;
+    onProgress?.(done, total);
+  }
+  const { newerVersion, ...found } = host.storage<Survey & { newerVersion?: number }>('finish', { open });
+  if (newerVersion) {
+    const text = `${storage.name} has format version ${newerVersion}, from a newer Leveret. Upgrade Leveret to open it.`;
+    throw Object.assign(new Error(text), { code: 'LEVERET_NEWER_FORMAT' });
+  }
+  if (salvageTo) await writeSalvaged(host, salvageTo);
+  return found;
+}
+
+async function writeSalvaged(host: Host, target: Storage): Promise<void> {
+  for (;;) {
+    const [write] = host.storage<WriteOperation[]>('salvaged');
+    if (!write) return;
+    const bytes = Buffer.allocUnsafeSlow(write.length);
+    host.takeStorageBytes(bytes);
+    await target.write(write.segment, write.offset, bytes);
+  }
+}
+
+export function damageError(storage: Storage, damage: Flaw[]): Error {
+  const more = damage.length > 1 ? `, and in ${damage.length - 1} more places` : '';
+  const text =
+    `${storage.name} is damaged at ${describeFlaw(damage[0])}${more}. Nothing was changed. ` +
+    "'leveret check' lists the damage, and 'leveret salvage' copies what is whole to a new place.";
+  return Object.assign(new Error(text), { code: 'LEVERET_DAMAGED', damage });
+}

@@ -1,0 +1,47 @@
+/** A part of a journal. Segments are numbered from 1. */
+export interface Segment {
+  id: number;
+  /** Its length in bytes. */
+  size: number;
+}
+
+/** How a storage wants the journal cut. Sizes are in bytes. */
+export interface Layout {
+  /** A write starts a new segment once the last has this size. */
+  segmentSize: number;
+  /** The unit that a crash can tear, a power of two. 0 if a write is all or nothing. */
+  sectorSize: number;
+  /** Publishers are blocked when `free` is below this, and refused at half of it. */
+  reserve: number;
+}
+
+/**
+ * Where a broker keeps its journal: numbered segments of bytes. A change must be durable when its promise resolves. Any
+ * rejection stops the broker. One `write` or `truncate` runs at a time, beside reads and one `remove`.
+ */
+export interface Storage {
+  /** What messages call it. It must hold no password. */
+  readonly name: string;
+  /** Takes sole ownership, creating the store if `create` is set. Rejects, saying who, if another has it. */
+  open(options: { create: boolean }): Promise<{ segments: Segment[]; layout: Layout }>;
+  /**
+   * Appends to a segment, creating it if `offset` is 0. If `sectorSize` is not 0, it may instead repeat the last write.
+   * `bytes` is reused once the promise settles.
+   */
+  write(segment: number, offset: number, bytes: Uint8Array): Promise<void>;
+  /** Fills `into` from any range that has been written. */
+  read(segment: number, offset: number, into: Uint8Array): Promise<void>;
+  truncate(segment: number, size: number): Promise<void>;
+  remove(segment: number): Promise<void>;
+  /** Gives up ownership. No other call is running, and none follows. */
+  close(): Promise<void>;
+  /** How many more bytes it could take. */
+  free?(): number | Promise<number>;
+  /** `write`, for a process that is exiting. It may repeat a write that is still running. */
+  writeSync?(segment: number, offset: number, bytes: Uint8Array): void;
+}
+
+export function isStorage(value: unknown): value is Storage {
+  const calls = ['open', 'write', 'read', 'truncate', 'remove', 'close'] as const;
+  return calls.every((name) => typeof (value as Storage | undefined)?.[name] === 'function');
+}
