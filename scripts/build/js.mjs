@@ -22,9 +22,11 @@ export async function bundle() {
     minifySyntax: true,
   };
   const entries = entryPoints();
-  const contents = entries.map((entry) => `exports['${entry}'] = () => require('./js/src/${entry}.ts');`).join('\n');
+  const view = (name, source = name) => `exports['${name}'] = () => require('./js/src/${source}.ts');`;
+  const contents = [...entries.map((entry) => view(entry)), view('cli', 'cli/main')].join('\n');
   const { outputFiles } = await build({ ...options, stdin: { contents, resolveDir: root }, format: 'cjs' });
   publish('bundle.js', outputFiles[0].contents);
+  publish('cli.js', "#!/usr/bin/env node\nrequire('./bundle.js').cli().main(process.argv.slice(2));\n", 0o777);
 
   const entryFiles = entries.map((entry) => `js/src/${entry}.ts`);
   const { metafile } = await build({ ...options, entryPoints: entryFiles, format: 'esm', outdir: '.', metafile: true });

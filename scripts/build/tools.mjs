@@ -19,11 +19,11 @@ export const output = (command, args) => execFileSync(command, args, { cwd: root
 export const npx = (...args) => run('npx', ['--no', '--', ...args]);
 
 /** Replaces a file in one step, so that a running program never sees half of it. */
-export function publish(name, content) {
+export function publish(name, content, mode = 0o666) {
   const path = join(root, 'dist', name);
   if (existsSync(path) && readFileSync(path).equals(Buffer.from(content))) return;
   mkdirSync(dirname(path), { recursive: true });
-  writeFileSync(`${path}.${process.pid}`, content);
+  writeFileSync(`${path}.${process.pid}`, content, { mode });
   renameSync(`${path}.${process.pid}`, path);
 }
 

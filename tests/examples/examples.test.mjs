@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, it } from 'node:test';
-import { root, runNode } from '../support/run-node.mjs';
+import { root, runNode } from '../support/program.mjs';
 
 const OUTPUTS = {
   'confirms-and-returns.mjs': [
@@ -26,6 +26,11 @@ const OUTPUTS = {
     'sent to a@example.com',
     'mailer/sender has held "nobody" for 90 s',
     '"b@example.com" waits behind it',
+  ],
+  'killed-process.mjs': [
+    'publisher: "order 42" is confirmed',
+    'publisher: ended by SIGKILL',
+    'survivor:  "order 42" is still in the queue',
   ],
   'qos.mjs': [
     '10 per consumer: a holds 10, b holds 10',

@@ -1,11 +1,13 @@
 import assert from 'node:assert/strict';
+import { spawnSync } from 'node:child_process';
 import { cpSync, mkdirSync, mkdtempSync, readdirSync, realpathSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { after, before, describe, it } from 'node:test';
+import { BODIES, damage as damageStore, fill } from '../cli/stores.mjs';
 import { samplesOf } from '../docs/samples.mjs';
 import { locate } from '../support/outside.mjs';
-import { runNode } from '../support/run-node.mjs';
+import { runNode } from '../support/program.mjs';
 
 const [example] = samplesOf('README.md');
 const asCommonJs = (code) =>
@@ -74,6 +76,21 @@ describe('the packed tarball, installed with no compiler', () => {
       const missing = paths(entries).filter((path) => !require('node:fs').existsSync('node_modules/leveret/' + path));
       console.log(JSON.stringify([...missing, ...Object.keys(scripts).filter((name) => name.endsWith('install'))]));`;
     assert.equal(run('manifest.cjs', code), '[]\n');
+  });
+
+  it('has the leveret command, which checks and salvages a store', async () => {
+    const leveret = (...args) =>
+      spawnSync(join(app(), 'node_modules/.bin/leveret'), args, {
+        cwd: scratch,
+        env,
+        encoding: 'utf8',
+        timeout: 60_000,
+      });
+    await fill(join(scratch, 'damaged'));
+    damageStore(join(scratch, 'damaged'), BODIES[1]);
+    assert.equal(leveret('check', 'damaged').status, 1);
+    assert.equal(leveret('salvage', 'damaged', 'saved').status, 0);
+    assert.equal(JSON.parse(leveret('check', 'saved', '--json').stdout).messages, 2);
   });
 
   for (const [state, damage] of Object.entries({ removed: rmSync, unloadable: (path) => writeFileSync(path, 'x') })) {

@@ -1,0 +1,35 @@
+import type { Terminal } from './terminal';
+
+export const EXIT = { ok: 0, damaged: 1, usage: 2, failed: 3 } as const;
+
+export interface Option {
+  /** What the help calls its value, such as `PORT`. A switch has none. */
+  value?: string;
+  short?: string;
+  summary: string;
+}
+
+export interface Call {
+  /** As many as the command names. */
+  operands: string[];
+  options: Record<string, string | boolean | undefined>;
+  terminal: Terminal;
+}
+
+/** A word after `leveret`. Each has a file in `commands/`, and a place in the list of `main.ts`. */
+export interface Command {
+  name: string;
+  operands: string[];
+  summary: string;
+  /** The rest of its help, in lines. */
+  details: string[];
+  /** Besides those that all commands take. */
+  options?: Record<string, Option>;
+  /** Resolves to the exit code. */
+  run(call: Call): Promise<number>;
+}
+
+/** The command line itself is wrong. */
+export class UsageError extends Error {
+  readonly code = 'LEVERET_USAGE';
+}

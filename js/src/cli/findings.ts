@@ -1,0 +1,12 @@
+import { describeFlaw, type Flaw, type Survey } from '../storage/recovery';
+import { counted } from './terminal';
+
+export const describeContents = ({ queues, messages }: Survey): string =>
+  `${counted(messages, 'message')} in ${counted(queues, 'queue')}`;
+
+/** A line for each flaw. */
+export function describeFlaws({ damage, torn }: Survey): string[] {
+  const line = (kind: string, flaw: Flaw) =>
+    `${kind} at ${describeFlaw(flaw)}${flaw.length > 0 ? ` (${counted(flaw.length, 'byte')})` : ''}`;
+  return [...damage.map((flaw) => line('Damage', flaw)), ...(torn ? [line('Torn tail', torn)] : [])];
+}

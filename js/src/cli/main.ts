@@ -1,0 +1,61 @@
+// The `leveret` command.
+import { parseArgs } from 'node:util';
+import { toError } from '../client/errors';
+import { type Call, type Command, EXIT, type Option, UsageError } from './command';
+import { check } from './commands/check';
+import { salvage } from './commands/salvage';
+import { commandHelp, overview } from './help';
+import { Terminal } from './terminal';
+
+const COMMANDS: Command[] = [check, salvage];
+
+const COMMON_OPTIONS: Record<string, Option> = {
+  json: { summary: 'Print the result, or the error, as one line of JSON' },
+  help: { short: 'h', summary: 'Show how to use a command' },
+};
+
+export async function main(args: string[]): Promise<void> {
+  // A reader that has seen enough, such as `head`, is no failure.
+  process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+    if (error.code !== 'EPIPE') process.exit(EXIT.failed);
+  });
+  // Read leniently first, so that even a wrong command line is answered in JSON.
+  const { values, positionals } = parseArgs({ args, strict: false });
+  const terminal = new Terminal(values.json === true);
+  const command = COMMANDS.find(({ name }) => name === positionals[0]);
+  try {
+    if (!command && positionals.length > 0) throw new UsageError(`There is no command '${positionals[0]}'`);
+    process.exitCode = await run(command, args, terminal);
+  } catch (thrown) {
+    const isUsage = thrown instanceof UsageError;
+    terminal.error(toError(thrown), isUsage ? [`See 'leveret ${command ? `${command.name} ` : ''}--help'.`] : []);
+    process.exitCode = isUsage ? EXIT.usage : EXIT.failed;
+  }
+}
+
+async function run(command: Command | undefined, args: string[], terminal: Terminal): Promise<number> {
+  const known = { ...command?.options, ...COMMON_OPTIONS };
+  const { operands, options } = parse(args, known);
+  if (options.help) {
+    terminal.print(command ? commandHelp(command, known) : overview(COMMANDS, known));
+    return EXIT.ok;
+  }
+  if (!command) throw new UsageError(`Name a command: ${COMMANDS.map(({ name }) => name).join(', ')}`);
+  const wanted = command.operands;
+  if (operands.length < wanted.length) throw new UsageError(`Missing ${wanted.slice(operands.length).join(' and ')}`);
+  if (operands.length > wanted.length)
+    throw new UsageError(`Too many operands: ${command.name} takes ${wanted.length}`);
+  return command.run({ operands, options, terminal });
+}
+
+function parse(args: string[], known: Record<string, Option>): Omit<Call, 'terminal'> {
+  const entries = Object.entries(known).map(
+    ([name, { value, short }]) => [name, { type: value ? 'string' : 'boolean', ...(short && { short }) }] as const,
+  );
+  try {
+    const { values, positionals } = parseArgs({ args, options: Object.fromEntries(entries), allowPositionals: true });
+    return { operands: positionals.slice(1), options: values };
+  } catch (thrown) {
+    throw new UsageError(toError(thrown).message);
+  }
+}
