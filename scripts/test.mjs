@@ -2,10 +2,10 @@
 // Runs those suites, or all of them, and first builds what they need.
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { root, run, WASM_TARGET, wasmTools } from './build/tools.mjs';
+import { root, run } from './build/tools.mjs';
 import { runParts } from './parts.mjs';
 
-const test = (command, args, env) => run(command, args, env, 'inherit');
+const test = (command, args) => run(command, args, {}, 'inherit');
 
 /** Node 20 takes no glob and Node 22 takes no folder, so the files are named one by one. */
 function testFiles(folder) {
@@ -19,10 +19,7 @@ function testFiles(folder) {
 await runParts({
   // The bindings run only inside Node, so the next two suites test them.
   rust: () => test('cargo', ['test', '--locked', '--workspace', '--exclude=leveret-node', '--exclude=leveret-wasm']),
-  wasm() {
-    const env = { CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUNNER: join(wasmTools(), 'wasm-bindgen-test-runner') };
-    test('cargo', ['test', '--locked', '-p', 'leveret-wasm', '--target', WASM_TARGET], env);
-  },
+  wasm: () => test(process.execPath, ['tests/engines/wasm-binding.mjs']),
   js() {
     run(process.execPath, ['scripts/build.mjs']);
     test(process.execPath, ['--test', '--test-reporter=spec', ...testFiles('tests')]);
