@@ -5,10 +5,10 @@ import { fileURLToPath } from 'node:url';
 const SELF = fileURLToPath(import.meta.url);
 const PATIENCE = 300_000;
 
-/** Resolves to what the `measure` export of the module at `url` returns for `job`. */
-export function inOwnProcess(url, job) {
+/** Resolves to what the `measure` export of the module at `url` returns for `job`. `options` go to `fork`. */
+export function inOwnProcess(url, job, options) {
   return new Promise((resolve, reject) => {
-    const child = fork(SELF, { timeout: PATIENCE });
+    const child = fork(SELF, { timeout: PATIENCE, ...options });
     let result;
     child.on('message', (message) => (result = message));
     child.on('error', reject);

@@ -2,7 +2,8 @@
 //   options      go to the workload
 //   count        messages a run, the same for Leveret and for the peer that the target names
 //   peer, times  the target: Leveret's rate is at least `times` that of `peer`
-//   also         other peers to show, each with a count that keeps the whole run near two minutes
+//   also         other peers to show, each with a count that keeps the whole run short
+//   onDisk       Leveret runs on `file:` storage
 export const ROWS = [
   { name: 'work', count: 300_000, peer: 'smqp', times: 4, also: { RabbitMQ: 40_000 } },
   { name: 'properties', count: 300_000, peer: 'smqp', times: 3, also: { RabbitMQ: 30_000 } },
@@ -12,4 +13,6 @@ export const ROWS = [
   { name: 'backlog', count: 100_000, peer: 'RabbitMQ', times: 30, also: { smqp: 20_000 } },
   // smqp passes bodies by reference, so it has no figure here.
   { name: '64kB', workload: 'work', options: { size: 65536, ahead: 200 }, count: 20_000, peer: 'RabbitMQ', times: 5 },
+  { name: 'durable', options: { type: 'quorum' }, onDisk: true, count: 100_000, peer: 'RabbitMQ', times: 20 },
+  { name: 'serial', options: { type: 'quorum' }, onDisk: true, count: 3_000, peer: 'RabbitMQ', times: 4 },
 ];

@@ -1,12 +1,17 @@
-// npm run bench -- [WORKLOAD…] [scaling] [--only SIDE,…] [--url amqp://…] [--port N] [--count N]
+// npm run bench -- [WORKLOAD…] [scaling] [backlog-on-disk] [soak] [OPTION…]
 // docs/benchmarks.md describes the method and the options.
 import { parseArgs } from 'node:util';
 import { hasRabbitMq } from '../tests/support/outside.mjs';
 import { startRabbitMq } from '../tests/support/rabbitmq.mjs';
+import { showBacklogOnDisk } from './backlog-on-disk.mjs';
+import { chooseDisk } from './disk.mjs';
 import { ROWS } from './rows.mjs';
 import { showScaling } from './scaling.mjs';
 import { ENGINES, SIDES } from './sides.mjs';
+import { showSoak } from './soak.mjs';
 import { compare, countsOf } from './throughput.mjs';
+
+const ON_DISK = ['backlog-on-disk', 'soak'];
 
 function checked(kind, asked, known) {
   const unknown = asked.find((name) => !known.includes(name));
@@ -15,7 +20,15 @@ function checked(kind, asked, known) {
 }
 
 function positive(option, text) {
+  if (text === undefined) return undefined;
   if (!/^[1-9]\d*$/.test(text)) throw new Error(`--${option} takes a whole number above 0; got '${text}'`);
+  return Number(text);
+}
+
+function minutesOf(text) {
+  if (text === undefined) return undefined;
+  if (!/^\d*\.?\d+$/.test(text) || Number(text) === 0)
+    throw new Error(`--minutes takes a number above 0; got '${text}'`);
   return Number(text);
 }
 
@@ -39,17 +52,29 @@ async function main() {
   const text = { type: 'string' };
   const { values, positionals } = parseArgs({
     allowPositionals: true,
-    options: { only: text, url: text, port: { ...text, default: '5792' }, count: text },
+    options: {
+      only: text,
+      url: text,
+      port: { ...text, default: '5792' },
+      count: text,
+      dir: text,
+      minutes: text,
+      rate: text,
+    },
   });
-  const names = checked('workload', positionals, [...ROWS.map((row) => row.name), 'scaling']);
+  const names = checked('workload', positionals, [...ROWS.map((row) => row.name), 'scaling', ...ON_DISK]);
   const sides = checked('side', values.only?.split(',') ?? Object.keys(SIDES), Object.keys(SIDES));
-  const count = values.count === undefined ? undefined : positive('count', values.count);
+  const count = positive('count', values.count);
+  const flow = { minutes: minutesOf(values.minutes), rate: positive('rate', values.rate) };
   const rows = ROWS.filter((row) => names.length === 0 || names.includes(row.name));
   const engines = ENGINES.filter((engine) => sides.includes(engine));
 
+  if (rows.some((row) => row.onDisk) || names.some((name) => ON_DISK.includes(name))) chooseDisk(values.dir);
   if (rows.length > 0)
     await compareWithPeers(rows, { sides, url: values.url, port: positive('port', values.port), count });
   if (names.includes('scaling')) await showScaling(engines, count);
+  if (names.includes('backlog-on-disk')) await showBacklogOnDisk(engines, count);
+  if (names.includes('soak')) await showSoak(engines, flow);
 }
 
 main().catch((error) => {

@@ -1,6 +1,7 @@
 import { availableParallelism, cpus } from 'node:os';
 
 export const grouped = (number) => Math.round(number).toLocaleString('en-US');
+export const megabytes = (bytes) => (bytes / 1e6).toFixed(1);
 
 /** Prints the machine, and a Markdown table that lines up in a terminal too. */
 export function printTable(title, header, rows) {

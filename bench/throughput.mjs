@@ -1,14 +1,16 @@
 // Leveret's rates beside its peers'.
+import { join } from 'node:path';
 import { inOwnProcess } from './cell.mjs';
+import { withFolder } from './disk.mjs';
 import { ENGINES, PEERS, SIDES } from './sides.mjs';
 import { grouped, printTable } from './table.mjs';
 
 /** Messages a second: the median of three runs after a warm-up, each on a new connection. */
-export async function measure({ side, workload, options, url }) {
+export async function measure({ side, workload, options, url, folder }) {
   const { [workload]: play } = await import('./workloads.mjs');
   const rates = [];
   for (const count of [Math.ceil(options.count / 4), options.count, options.count, options.count]) {
-    const broker = await SIDES[side]({ url });
+    const broker = await SIDES[side]({ url, folder: folder && join(folder, `run-${rates.length}`) });
     const connection = await broker.connect();
     const { seconds } = await play(connection, { ...options, count });
     rates.push(count / seconds);
@@ -30,7 +32,8 @@ export async function compare(rows, { sides, url, count }) {
     const rates = {};
     for (const [side, ownCount] of Object.entries(countsOf(row)).filter(([side]) => sides.includes(side))) {
       const options = { ...row.options, count: count ?? ownCount };
-      rates[side] = await inOwnProcess(import.meta.url, { name, side, workload, options, url });
+      const play = (folder) => inOwnProcess(import.meta.url, { name, side, workload, options, url, folder });
+      rates[side] = await (row.onDisk ? withFolder(play) : play());
       console.error(`${name} on ${side}: ${grouped(rates[side])}`);
     }
     const figures = [...ENGINES, ...PEERS].map((side) => (rates[side] ? grouped(rates[side]) : '-'));
