@@ -4,7 +4,7 @@ import { appendFileSync, readdirSync, readFileSync, realpathSync, writeFileSync 
 import { join } from 'node:path';
 import { describe, it } from 'node:test';
 import { Broker } from 'leveret';
-import { root } from '../support/run-node.mjs';
+import { root } from '../support/program.mjs';
 import { scratchFolder } from '../support/scratch.mjs';
 import { BODIES, damage, fill, segmentOf } from './stores.mjs';
 
