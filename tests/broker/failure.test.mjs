@@ -11,24 +11,41 @@ async function breakEngine({ engine, broken, trigger }) {
   process.on('exit', () => console.log(JSON.stringify(seen)));
 
   let isBroken = false;
+  let victim;
+  const trap = (method, request) => {
+    const name = method === 'request' ? Object.keys(request)[0] : method;
+    if (name === 'shutDown') isBroken = true;
+    if (isBroken && (broken === 'everything' || broken === name)) throw new WebAssembly.RuntimeError('panic');
+  };
   const sabotage = (Engine) =>
     function SabotagedEngine(options) {
       const raw = new Engine(options);
-      if (options.broker.maxMessageSize !== 1234) return raw;
+      const isVictim = options.broker.maxMessageSize === 1234;
+      // A handle is used again once its engine has been freed.
+      if (isVictim || raw.handle === victim) victim = isVictim ? raw.handle : undefined;
+      if (!isVictim) return raw;
       const call = (method, ...args) => {
-        const name = method === 'request' ? Object.keys(args[0])[0] : method;
-        if (name === 'shutDown') isBroken = true;
-        if (isBroken && (broken === 'everything' || broken === name)) throw new WebAssembly.RuntimeError('panic');
+        trap(method, args[0]);
         return raw[method](...args);
       };
-      return new Proxy({}, { get: (_, method) => call.bind(null, method) });
+      return new Proxy({}, { get: (_, method) => (method === 'handle' ? victim : call.bind(null, method)) });
     };
+  // The addon's calls are functions of a handle, where wasm's are methods.
+  const sabotageCalls = (addon) =>
+    ['write', 'turn', 'poll', 'read', 'request'].map((method) => [
+      method,
+      (handle, ...args) => {
+        if (handle === victim) trap(method, args[0]);
+        return addon[method](handle, ...args);
+      },
+    ]);
   const path = require.resolve(
     `./dist/${engine === 'wasm' ? 'wasm-glue.js' : `leveret.${process.platform}-${process.arch}.node`}`,
   );
   const real = require(path);
   const wrap = (binding) => ({ initSync: binding.initSync, Engine: sabotage(binding.Engine) });
-  require.cache[path].exports = engine === 'wasm' ? () => wrap(real()) : wrap(real);
+  require.cache[path].exports =
+    engine === 'wasm' ? () => wrap(real()) : { ...wrap(real), ...Object.fromEntries(sabotageCalls(real)) };
 
   const bystander = await (await (await Broker.open('memory:', { engine })).connect()).createChannel();
   const clock = new (require('leveret/testing').ManualClock)();
@@ -61,7 +78,7 @@ const STOPPED = ['The broker has stopped: panic', 'close'];
 onEachEngine((engine) => {
   for (const [broken, trigger, calls] of [
     ['turn', 'traffic', 6],
-    ['outputLength', 'traffic', 6],
+    [engine === 'wasm' ? 'outputLength' : 'read', 'traffic', 6],
     ['status', 'traffic', 6],
     ['everything', 'traffic', 6],
     ['openLink', 'connect', 1],

@@ -4,7 +4,9 @@ import { test } from 'node:test';
 import { onEachEngine, openBroker } from '../support/broker.mjs';
 import { bodyOf, receive, send, takeAll } from '../support/observe.mjs';
 
-const REASONS = 'unroutable rejected expired maxlen delivery_limit purged queue_deleted memory_limit'.split(' ');
+const REASONS = 'unroutable rejected expired maxlen delivery_limit purged queue_deleted memory_limit disk_limit'.split(
+  ' ',
+);
 const NO_DROPS = Object.fromEntries(REASONS.map((reason) => [reason, 0]));
 const summary = ({ properties, content, ...rest }) => ({ ...rest, body: content.toString() });
 const reject = async (channel) => channel.reject(await channel.get('jobs'), false);

@@ -9,8 +9,7 @@ import * as leveret from 'leveret';
 import * as testing from 'leveret/testing';
 import { onEachEngine, openBroker } from '../support/broker.mjs';
 import { next, send, takeAll } from '../support/observe.mjs';
-import { runProgram } from '../support/program.mjs';
-import { root } from '../support/run-node.mjs';
+import { root, runProgram } from '../support/program.mjs';
 
 const { Broker, connect } = leveret;
 const require = createRequire(import.meta.url);

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { describe, it } from 'node:test';
-import { root, runNode } from '../support/run-node.mjs';
+import { root, runNode } from '../support/program.mjs';
 import { samplesOf } from './samples.mjs';
 
 const docs = readdirSync(join(root, 'docs')).filter((name) => name.endsWith('.md'));

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { root } from '../support/run-node.mjs';
+import { root } from '../support/program.mjs';
 
 /**
  * The `js` blocks of a page. Each is a whole ES module, unless its fence says `js fragment`, which leaves it out.

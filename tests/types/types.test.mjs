@@ -3,8 +3,7 @@ import { copyFile, mkdir, mkdtemp, rm, symlink } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { runChild } from '../support/program.mjs';
-import { root } from '../support/run-node.mjs';
+import { root, runChild } from '../support/program.mjs';
 
 for (const [way, extension, module, entry] of [
   ['import', 'mts', 'nodenext', 'index.d.mts'],
