@@ -3,7 +3,7 @@ import { hostname } from 'node:os';
 import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import type { Layout, Segment, Storage } from '../storage/storage';
-import { lockFolder } from './folder-lock';
+import { lockFolder, lockFolderToRead } from './folder-lock';
 
 const write = promisify(fs.write);
 const read = promisify(fs.read);
@@ -18,7 +18,7 @@ const SMALL_WRITE = 64 << 10;
 
 /** A journal in a folder, one file to a segment. */
 export class FileStorage implements Storage {
-  private lock = -1;
+  private lock: number | undefined;
   private hasSigned = false;
   /** The segment that is being written, and whether its name is known to be durable. */
   private tail: { segment: number; fd: number; isListed: boolean } | undefined;
@@ -29,7 +29,7 @@ export class FileStorage implements Storage {
     if (create) await this.createFolder();
     else if (!fs.existsSync(this.name) || this.list().length === 0)
       throw new Error(`There is no journal in ${this.name}`);
-    this.lock = lockFolder(this.name);
+    this.lock = create ? lockFolder(this.name) : lockFolderToRead(this.name);
     try {
       // A killed broker may have left a removal that is not durable yet, and the next must not overtake it.
       if (create) await syncFolder(this.name);
@@ -97,10 +97,14 @@ export class FileStorage implements Storage {
   }
 
   async close(): Promise<void> {
-    if (this.tail) fs.closeSync(this.tail.fd);
-    using(this.lock, (fd) => this.hasSigned && fs.ftruncateSync(fd));
-    this.tail = undefined;
+    const { tail, lock, hasSigned } = this;
+    this.tail = this.lock = undefined;
     this.hasSigned = false;
+    try {
+      if (tail) fs.closeSync(tail.fd);
+    } finally {
+      if (lock !== undefined) using(lock, (fd) => hasSigned && fs.ftruncateSync(fd));
+    }
   }
 
   private path(segment: number): string {
@@ -126,7 +130,7 @@ export class FileStorage implements Storage {
   private openTail(segment: number): { fd: number; isListed: boolean } {
     if (this.tail?.segment === segment) return this.tail;
     // Only now, so that a folder that refuses to open is left exactly as it was.
-    if (!this.hasSigned) {
+    if (!this.hasSigned && this.lock !== undefined) {
       this.hasSigned = true;
       fs.ftruncateSync(this.lock);
       fs.writeSync(this.lock, `process ${process.pid} on ${hostname()}\n`, 0);

@@ -1,6 +1,6 @@
 // An advisory lock of the system's, which ends with the process that holds it however that ends.
 import { spawnSync } from 'node:child_process';
-import { closeSync, constants, openSync, readFileSync } from 'node:fs';
+import { closeSync, constants, existsSync, openSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { loadAddon } from './bindings';
 
@@ -16,12 +16,12 @@ const LOCKING_FLAGS: Partial<Record<NodeJS.Platform, number>> = {
 };
 
 /** Returns the descriptor of the lock file. Closing it lets go. */
-export function lockFolder(folder: string): number {
+export function lockFolder(folder: string, access = constants.O_RDWR | constants.O_CREAT): number {
   const path = join(folder, 'lock');
   const flags = LOCKING_FLAGS[process.platform];
   let fd: number;
   try {
-    fd = openSync(path, constants.O_RDWR | constants.O_CREAT | (flags ?? 0), 0o600);
+    fd = openSync(path, access | (flags ?? 0), 0o600);
   } catch (error) {
     throw ['EAGAIN', 'EBUSY'].includes((error as NodeJS.ErrnoException).code ?? '') ? inUse(folder, '') : error;
   }
@@ -31,6 +31,16 @@ export function lockFolder(folder: string): number {
   } catch (error) {
     closeSync(fd);
     throw error;
+  }
+}
+
+/** For a reader, since a failing disk is often read-only. There, a folder with no lock file has no owner. */
+export function lockFolderToRead(folder: string): number | undefined {
+  try {
+    return lockFolder(folder);
+  } catch (error) {
+    if (!['EROFS', 'EACCES'].includes((error as NodeJS.ErrnoException).code ?? '')) throw error;
+    return existsSync(join(folder, 'lock')) ? lockFolder(folder, constants.O_RDONLY) : undefined;
   }
 }
 

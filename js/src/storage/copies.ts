@@ -1,6 +1,6 @@
 // Work on stores that no broker has open.
 import type { Host } from '../host/host';
-import { pieces, type Survey, survey } from './recovery';
+import { pieces, type Survey, survey, type Writer } from './recovery';
 import type { Layout, Segment, Storage } from './storage';
 
 /** Told how many of the journal's bytes have been read. */
@@ -13,30 +13,45 @@ async function whileOpen<Result>(
 ): Promise<Result> {
   const contents = await storage.open({ create });
   try {
-    if (create && contents.segments.length > 0) {
-      throw new Error(`${storage.name} holds a broker's data already. Name a new, empty place.`);
-    }
     return await use(contents);
   } finally {
     await storage.close();
   }
 }
 
+/** Fills a new store. If that fails, what was written is removed, since a part of a journal can pass for a whole one. */
+function fillNew<Result>(target: Storage, fill: (writer: Writer, layout: Layout) => Promise<Result>): Promise<Result> {
+  return whileOpen(target, true, async ({ segments, layout }) => {
+    if (segments.length > 0) throw new Error(`${target.name} holds a broker's data already. Name a new, empty place.`);
+    const written = new Set<number>();
+    const write: Writer['write'] = (segment, offset, bytes) => {
+      written.add(segment);
+      return target.write(segment, offset, bytes);
+    };
+    try {
+      return await fill({ write }, layout);
+    } catch (error) {
+      for (const segment of [...written].sort((a, b) => a - b)) await target.remove(segment).catch(() => {});
+      throw error;
+    }
+  });
+}
+
 export function check(host: Host, storage: Storage, onProgress?: OnProgress): Promise<Survey> {
   return whileOpen(storage, false, (contents) => survey(host, { storage, ...contents, onProgress }));
 }
 
-export function salvage(host: Host, storage: Storage, salvageTo: Storage, onProgress?: OnProgress): Promise<Survey> {
+export function salvage(host: Host, storage: Storage, target: Storage, onProgress?: OnProgress): Promise<Survey> {
   return whileOpen(storage, false, ({ segments }) =>
-    whileOpen(salvageTo, true, ({ layout }) => survey(host, { storage, segments, layout, salvageTo, onProgress })),
+    fillNew(target, (salvageTo, layout) => survey(host, { storage, segments, layout, salvageTo, onProgress })),
   );
 }
 
-/** The newest segment goes first. It names the oldest, so a copy that is cut short is refused rather than taken for whole. */
+/** The newest segment goes first. It names the oldest, so a copy that a crash left without the others is refused. */
 export function copy(source: Storage, segments: Segment[], target: Storage): Promise<void> {
-  return whileOpen(target, true, async () => {
+  return fillNew(target, async (writer) => {
     for await (const { segment, offset, bytes } of pieces(source, segments.toReversed())) {
-      await target.write(segment, offset, bytes);
+      await writer.write(segment, offset, bytes);
     }
   });
 }

@@ -33,7 +33,7 @@ export class Driver {
   private released: Promise<void> | undefined;
   private stopHearingExit = (): void => {};
   private stopFreeTimer: (() => void) | undefined;
-  private freeCheckedAt = 0;
+  private nextFreeCheck = 0;
 
   private constructor(
     private readonly host: Host,
@@ -159,7 +159,7 @@ export class Driver {
     if (bytes?.length === SPARE_SIZE && this.spares.length < MAX_SPARES) this.spares.push(bytes);
     if (this.failure) return;
     this.report(operation);
-    if (operation.op === 'remove' || elapsed() > this.freeCheckedAt + FREE_INTERVAL) await this.checkFree();
+    if (operation.op === 'remove' || elapsed() > this.nextFreeCheck) await this.checkFree();
   }
 
   private report(operation: Operation): void {
@@ -177,7 +177,7 @@ export class Driver {
   /** While space is low it keeps looking, since room that others make brings no event. */
   private async checkFree(): Promise<void> {
     if (!this.storage.free) return;
-    this.freeCheckedAt = elapsed();
+    this.nextFreeCheck = elapsed() + FREE_INTERVAL;
     const unwritten = this.writing?.operation.length ?? 0;
     const bytes = Math.max((await this.storage.free()) - unwritten, 0);
     if (this.failure) return;
@@ -185,6 +185,8 @@ export class Driver {
     this.host.schedule();
     this.stopFreeTimer?.();
     if (bytes >= this.layout.reserve * 2) return;
+    // Every operation looks again, since it may come from a publisher that must keep the process alive.
+    if (bytes < this.layout.reserve) this.nextFreeCheck = 0;
     const isAwaited = bytes < this.layout.reserve && this.host.links.size > 0;
     this.stopFreeTimer = startTimer(() => this.track(this.checkFree()), FREE_INTERVAL, isAwaited);
   }
@@ -200,6 +202,8 @@ export class Driver {
 
   /** No promise will run again, so what clients have written is stored with blocking calls. */
   private finishAtExit(): void {
+    // An 'error' listener may exit before the storage has been released.
+    if (this.failure) return;
     this.isExiting = true;
     try {
       this.writeNow();

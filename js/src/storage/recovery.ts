@@ -65,6 +65,8 @@ export async function* pieces(
   }
 }
 
+export type Writer = Pick<Storage, 'write'>;
+
 interface Reading {
   storage: Storage;
   segments: Segment[];
@@ -72,7 +74,7 @@ interface Reading {
   /** Makes the host's broker durable if nothing is damaged. */
   open?: boolean;
   /** Gets what is whole. */
-  salvageTo?: Storage;
+  salvageTo?: Writer;
   onProgress?: (done: number, total: number) => void;
 }
 
@@ -99,7 +101,7 @@ export async function survey(host: Host, reading: Reading): Promise<Survey> {
   return found;
 }
 
-async function writeSalvaged(host: Host, target: Storage): Promise<void> {
+async function writeSalvaged(host: Host, target: Writer): Promise<void> {
   for (;;) {
     const [write] = host.storage<WriteOperation[]>('salvaged');
     if (!write) return;
