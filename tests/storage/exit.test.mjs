@@ -1,0 +1,100 @@
+// Programs that end without calling close().
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { onEachEngine } from '../support/broker.mjs';
+import { runProgram } from '../support/program.mjs';
+import { numbered, numberOf, otherEngine, persist, range, Store } from './store.mjs';
+
+async function publishAndEnd({ location, engine, ending, count, size, memoryLimit }) {
+  const { Broker } = await import('leveret');
+  const { numbered } = await import('./tests/storage/store.mjs');
+  const connection = await (await Broker.open(location, { engine, memoryLimit })).connect();
+  const channel = await connection.createChannel();
+  await channel.assertQueue('jobs');
+  const publish = (from = 0, to = count) => {
+    for (let i = from; i < to; i++) channel.sendToQueue('jobs', numbered(i, size), { persistent: true });
+  };
+  const publishAndExit = (from) => {
+    publish(from);
+    process.exit();
+  };
+  const endings = {
+    'runs out of work': publish,
+    'calls process.exit()': publishAndExit,
+    throws() {
+      publish();
+      throw new Error('a bug');
+    },
+    async 'exits during a write'() {
+      publish(0, count / 2);
+      await new Promise(setImmediate);
+      publishAndExit(count / 2);
+    },
+    'exits during close()'() {
+      publish();
+      connection.close();
+      process.exit();
+    },
+    'exits behind a declare'() {
+      channel.assertQueue('another');
+      publishAndExit();
+    },
+    'exits behind a get from disk'() {
+      channel.get('earlier');
+      publishAndExit();
+    },
+    'exits in a consumer': () => channel.consume('earlier', () => publishAndExit()),
+    'exits after an ack': () =>
+      channel.consume('earlier', (message) => {
+        channel.ack(message);
+        process.exit();
+      }),
+  };
+  await endings[ending]();
+}
+
+async function storeWithBacklog(t, engine) {
+  const store = new Store(t);
+  const { broker, channel } = await store.open(engine);
+  await channel.assertQueue('earlier');
+  await persist(channel, 'earlier', [numbered(0), numbered(1)]);
+  await broker.close();
+  return store;
+}
+
+onEachEngine((engine) => {
+  for (const [ending, load] of [
+    ['runs out of work'],
+    ['calls process.exit()'],
+    ['calls process.exit()', { count: 3000, size: 10_000 }],
+    ['calls process.exit()', { count: 300, size: 10_000, memoryLimit: 1 << 20 }],
+    ['throws'],
+    ['exits during a write', { count: 200, size: 10_000 }],
+    ['exits during close()'],
+    ['exits behind a declare'],
+    ['exits behind a get from disk'],
+    ['exits in a consumer'],
+  ]) {
+    test(`a program that ${ending} loses nothing ${load ? `of ${JSON.stringify(load)}` : ''}`, async (t) => {
+      const store = await storeWithBacklog(t, engine);
+      const input = { location: store.location, engine, ending, count: 10, ...load };
+      const { code, stderr } = await runProgram(publishAndEnd, input);
+      if (ending === 'throws') assert.match(stderr, /a bug/);
+      else assert.deepEqual({ code, stderr }, { code: 0, stderr: '' });
+      const messages = await store.peek(otherEngine(engine));
+      assert.deepEqual(messages.map(numberOf), range(input.count));
+      assert.equal(messages[0].fields.redelivered, false);
+    });
+  }
+
+  test('an ack just before process.exit() is kept', async (t) => {
+    const store = await storeWithBacklog(t, engine);
+    const { stderr } = await runProgram(publishAndEnd, {
+      location: store.location,
+      engine,
+      ending: 'exits after an ack',
+    });
+    assert.equal(stderr, '');
+    assert.deepEqual((await store.peek(otherEngine(engine), 'earlier')).map(numberOf), [1]);
+  });
+});
