@@ -37,10 +37,10 @@ impl Confirms {
         self.0.iter().any(|run| !run.accepted)
     }
 
-    /// Turns those that wait for a batch after `durable` into nacks.
-    pub fn fail_after(&mut self, durable: u64) {
+    /// Turns those that wait for a batch after `durable` into nacks, or all of them with `None`.
+    pub fn fail_after(&mut self, durable: Option<u64>) {
         for run in &mut self.0 {
-            (run.accepted, run.batch) = (run.accepted && run.batch <= durable, 0);
+            (run.accepted, run.batch) = (run.accepted && Some(run.batch) <= durable, 0);
         }
     }
 

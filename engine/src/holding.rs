@@ -60,6 +60,8 @@ impl Wire {
         let durable = self.durable();
         self.journal = None;
         for (id, link) in &mut self.links {
+            // What is cut off may hold a nack, and a later ack of several would cover that message too.
+            let durable = link.holds.is_empty().then_some(durable);
             if let Some((start, _)) = std::mem::take(&mut link.holds).pop_front() {
                 link.out.truncate(start);
                 self.events.push_back(Event::Output(id as LinkId));
