@@ -184,6 +184,11 @@ impl Recovery {
         if oldest < first && survey.newer_version.is_none() {
             survey.damage.insert(0, Flaw::new(start, 0, format!("the segments from {oldest} up to it are missing")));
         }
+        // The batch numbers show a gap only if a whole header follows it.
+        let gap = self.listed.windows(2).find(|pair| pair[1].id > pair[0].id + 1);
+        if let Some(pair) = gap.filter(|_| survey.damage.is_empty() && survey.newer_version.is_none()) {
+            survey.damage.push(Flaw::new(Position { segment: pair[0].id + 1, offset: 0 }, 0, "the segment is missing"));
+        }
         survey.was_clean = survey.torn.is_none() && self.scan.last.is_none_or(|(header, _)| header.is_clean);
 
         let mut queues = self.replay.queues();
@@ -244,8 +249,9 @@ impl Recovery {
             let operation = Operation::Truncate { segment: end.segment, size: end.offset };
             changes.push_back(Change { operation, bytes: Vec::new(), header: None });
         }
-        // After a failed sync, a system can go on showing bytes that never reached the disk.
-        if let Some((header, at)) = self.scan.last.filter(|_| !self.last_batch.is_empty()) {
+        // After a failed sync, a system can go on showing bytes that never reached the disk. Writing them again
+        // is a risk of its own, so it is left out when a torn batch after them proves that they were synced.
+        if let Some((header, at)) = self.scan.last.filter(|_| !self.last_batch.is_empty() && survey.torn.is_none()) {
             debug_assert_eq!(self.last_batch.len(), header.length as usize);
             changes.push_back(Change::write(at, self.last_batch, None));
         }

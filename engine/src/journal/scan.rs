@@ -111,13 +111,16 @@ impl Scan {
         let records = &batch[BATCH_HEADER..batch.len().min(header.records().end)];
         let start = self.at.plus(BATCH_HEADER);
         let whole: usize = walk(records, start).take_while(is_whole).map(|(framed, _)| framed.size()).sum();
-        if whole == header.records_length as usize && batch.len() == header.length as usize {
+        let has_whole_records = whole == header.records_length as usize;
+        let is_padded = batch.len() == header.length as usize && is_zeros(&batch[header.records().end..]);
+        if has_whole_records && is_padded {
             walk(records, start).for_each(|(framed, at)| visitor.record(framed, at));
             visitor.batch_end();
             self.last = Some((header, self.at));
         } else {
             let problem = match batch.len() < header.length as usize {
                 true => format!("batch {} is cut short", header.number),
+                false if has_whole_records => format!("the padding of batch {} is not zeros", header.number),
                 false => format!("the record at offset {} does not match its checksum", start.plus(whole).offset),
             };
             self.note(Flaw::new(self.at, batch.len(), problem));
@@ -130,7 +133,7 @@ impl Scan {
         let next = (0..bytes.len()).step_by(BATCH_STEP).find(|&offset| self.header_at(bytes, offset).is_some());
         let skipped = &bytes[..next.unwrap_or(bytes.len())];
         // Storage may keep zeros ready past the end of a segment.
-        if next.is_some() || skipped.iter().any(|&byte| byte != 0) {
+        if next.is_some() || !is_zeros(skipped) {
             self.note(Flaw::new(self.at, skipped.len(), "there is no valid batch header"));
             // A newer format may have changed the checksum too, and a cut would destroy it.
             if let Some(version) = Header::version(bytes).filter(|&version| version > VERSION) {
@@ -147,6 +150,10 @@ impl Scan {
     fn note(&mut self, flaw: Flaw) {
         self.survey.damage.extend(self.survey.torn.replace(flaw));
     }
+}
+
+fn is_zeros(bytes: &[u8]) -> bool {
+    bytes.iter().fold(0, |all, byte| all | byte) == 0
 }
 
 fn walk(mut records: &[u8], mut at: Position) -> impl Iterator<Item = (Framed<'_>, Position)> {
