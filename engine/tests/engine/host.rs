@@ -3,7 +3,7 @@
 use leveret_codec::frame::{self, PROTOCOL_HEADER, Payload};
 use leveret_codec::method::*;
 use leveret_codec::{Content, Frame, Method, TableBuf, Value};
-use leveret_engine::{Engine, Event, LinkId, Options, Request, Response};
+use leveret_engine::{Engine, Event, LinkId, Operation, Options, Request, Response, STORAGE, StorageRequest};
 use std::collections::{BTreeMap, BTreeSet};
 
 pub const FRAME_MAX: u32 = 4096;
@@ -29,6 +29,9 @@ pub struct Host {
     engine: Engine,
     /// Milliseconds.
     pub now: f64,
+    /// What `now` was when this process started, which is the zero of its monotonic clock.
+    pub started: f64,
+    has_operations: bool,
     output: BTreeMap<LinkId, Vec<u8>>,
     ended: BTreeSet<LinkId>,
 }
@@ -41,7 +44,29 @@ impl Host {
     pub fn with(configure: impl FnOnce(&mut Options)) -> Self {
         let mut options = Options::default();
         configure(&mut options);
-        Self { engine: Engine::new(options), now: 0.0, output: BTreeMap::new(), ended: BTreeSet::new() }
+        let (engine, output, ended) = (Engine::new(options), BTreeMap::new(), BTreeSet::new());
+        Self { engine, now: 0.0, started: 0.0, has_operations: false, output, ended }
+    }
+
+    pub fn request(&mut self, request: Request) -> Response {
+        self.engine.request(request).unwrap_or_else(|error| panic!("refused: {error}"))
+    }
+
+    pub fn storage(&mut self, request: StorageRequest) -> Response {
+        self.request(Request::Storage(request))
+    }
+
+    /// The operations that the engine has announced.
+    pub fn operations(&mut self) -> Vec<Operation> {
+        match std::mem::take(&mut self.has_operations).then(|| self.storage(StorageRequest::Operations {})) {
+            Some(Response::Operations(operations)) => operations,
+            _ => Vec::new(),
+        }
+    }
+
+    /// The bytes of the write that was announced last.
+    pub fn unwritten(&self) -> &[u8] {
+        self.engine.output(STORAGE)
     }
 
     pub fn open(&mut self) -> LinkId {
@@ -81,7 +106,7 @@ impl Host {
 
     /// Runs turns until the engine is idle.
     pub fn settle(&mut self) {
-        self.engine.set_time(self.now, EPOCH + self.now);
+        self.engine.set_time(self.now - self.started, EPOCH + self.now);
         self.engine.turn();
         loop {
             match self.engine.poll() {
@@ -92,6 +117,7 @@ impl Host {
                     self.engine.consume_output(link);
                 }
                 Event::Ended(link) => assert!(self.ended.insert(link), "a link ends once"),
+                Event::Storage => self.has_operations = true,
                 _ => {}
             }
         }
@@ -100,7 +126,7 @@ impl Host {
     /// When the next turn is due.
     pub fn deadline(&mut self) -> f64 {
         match self.engine.request(Request::Status {}) {
-            Ok(Response::Status { deadline, .. }) => deadline,
+            Ok(Response::Status { deadline, .. }) => self.started + deadline,
             other => panic!("no status: {other:?}"),
         }
     }

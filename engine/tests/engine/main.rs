@@ -1,6 +1,7 @@
 //! The engine, driven with real frames on a fake clock. Only `host` calls the engine's API.
 
 mod conformance;
+mod crashes;
 mod framing;
 mod host;
 mod links;

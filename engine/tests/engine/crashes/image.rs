@@ -1,0 +1,101 @@
+//! Opens a disk's files, and sees what a client finds in them.
+
+use super::disk::{Files, Job};
+use super::topology::{Delivery, Queue, Topology, publish};
+use crate::host::{Host, method};
+use leveret_codec::Method;
+use leveret_codec::method::ChannelOpen;
+use leveret_engine::{Layout, Operation, Response, STORAGE, SegmentInfo, StorageRequest, Survey};
+
+/// The number of the message that finds out what is bound.
+const PROBE: u32 = 0;
+
+pub fn host_at(now: f64, memory_limit: u64) -> Host {
+    let mut host = Host::with(|options| options.broker.memory_limit = memory_limit);
+    (host.now, host.started) = (now, now);
+    host.settle();
+    host
+}
+
+/// Feeds the files to the engine in pieces of the given size. It opens them unless it is to salvage them.
+pub fn survey(host: &mut Host, files: &Files, layout: Layout, piece: usize, salvage: bool) -> Survey {
+    let segments = files.iter().map(|(&id, file)| SegmentInfo { id, size: file.len() as u32 }).collect();
+    host.storage(StorageRequest::Recover { segments, layout, salvage });
+    for bytes in files.values().flat_map(|file| file.chunks(piece)) {
+        host.write(STORAGE, bytes);
+        host.storage(StorageRequest::Scan {});
+    }
+    let Response::Survey(survey) = host.storage(StorageRequest::Finish { open: !salvage }) else { panic!("no survey") };
+    survey
+}
+
+pub fn job(host: &Host, operation: Operation) -> Job {
+    let is_write = matches!(operation, Operation::Write { .. });
+    Job { operation, bytes: if is_write { host.unwritten().to_vec() } else { Vec::new() } }
+}
+
+/// Returns the last durable batch.
+pub fn report(host: &mut Host, job: &Job, files: &Files) -> f64 {
+    if let Operation::Read { .. } = job.operation {
+        host.write(STORAGE, job.read(files));
+    }
+    batch(host.storage(StorageRequest::Done { operation: job.operation }))
+}
+
+pub fn batch(response: Response) -> f64 {
+    let Response::Batch(number) = response else { panic!("no batch: {response:?}") };
+    number
+}
+
+/// All that a store holds.
+#[derive(Debug, Default)]
+pub struct Contents {
+    pub topology: Topology,
+    pub deliveries: Vec<Delivery>,
+}
+
+/// Opens the files at this time, and empties every queue.
+pub fn drain(mut files: Files, layout: Layout, now: f64) -> Contents {
+    let mut host = host_at(now, 1 << 30);
+    let survey = survey(&mut host, &files, layout, usize::MAX, false);
+    assert!(survey.damage.is_empty() && survey.newer_version.is_none(), "a crash counts as damage: {survey:?}");
+
+    let (link, probing) = (host.connect(), Queue::Dead.channel() + 1);
+    let opens = (1..=probing).map(|channel| method(channel, ChannelOpen::default()));
+    let consumes = opens.chain(Queue::ALL.map(|queue| queue.consume(true))).collect::<Vec<_>>().concat();
+    for input in [consumes, publish(probing, PROBE, None, false)] {
+        host.write(link, &input);
+        run_to_rest(&mut host, &mut files);
+    }
+
+    let topology = Topology { has_fan: true, exists: [true; _], ..Topology::default() };
+    let mut contents = Contents { topology, deliveries: Vec::new() };
+    for received in host.take(link) {
+        let queue = || Queue::of_channel(received.channel);
+        match received.method() {
+            Method::ChannelOpenOk(_) => {}
+            Method::ChannelClose(_) if received.channel == probing => contents.topology.has_fan = false,
+            Method::ChannelClose(_) => contents.topology.exists[queue() as usize] = false,
+            _ => match Delivery::of(&received, queue()) {
+                Delivery { key: (PROBE, _), from, .. } => contents.topology.is_bound[from as usize] = true,
+                delivery => contents.deliveries.push(delivery),
+            },
+        }
+    }
+    contents
+}
+
+fn run_to_rest(host: &mut Host, files: &mut Files) {
+    for _ in 0..10_000 {
+        host.settle();
+        let jobs: Vec<_> = host.operations().into_iter().map(|operation| job(host, operation)).collect();
+        if jobs.is_empty() {
+            return;
+        }
+        for job in jobs {
+            job.apply(files);
+            report(host, &job, files);
+        }
+    }
+    panic!("the storage never comes to rest");
+}

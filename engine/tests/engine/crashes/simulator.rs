@@ -1,0 +1,313 @@
+//! One seed's story: a few runs of the broker on one disk, each of which ends in its own way.
+
+use super::clients::{Clients, Scene};
+use super::disk::{Disk, Files, Job};
+use super::image::{self, Contents};
+use super::model::Model;
+use super::topology::{Queue, TTL, body};
+use crate::host::Host;
+use fastrand::Rng;
+use leveret_engine::{Layout, Operation, Request, Response, SegmentInfo, StorageRequest};
+use std::collections::BTreeMap;
+
+const RESERVE: u32 = 1 << 16;
+/// More than a record adds to a body, with the headers of a dead letter, and more than all definitions take.
+const RECORD_OVERHEAD: usize = 400;
+const DEFINITIONS: usize = 2000;
+
+/// A fault that is put in on purpose.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Planted {
+    /// The engine hears that a write is durable when it has only begun.
+    ConfirmBeforeSync,
+    /// Segments go as soon as the batch that frees them, and has their copies, begins to be written.
+    RemovalBeforeCopy,
+    /// See [`Disk::garbles_rewrites`].
+    GarbledRewrite,
+}
+
+/// How often each kind of thing has happened.
+pub type Tally = BTreeMap<&'static str, u64>;
+
+pub struct Simulator {
+    rng: Rng,
+    planted: Option<Planted>,
+    pub layout: Layout,
+    memory_limit: u64,
+    pub disk: Disk,
+    pub host: Host,
+    pub model: Model,
+    clients: Option<Clients>,
+    last_serial: u32,
+    durable_batch: f64,
+    /// The segments that a backup will copy, and the model as it was when that began.
+    backup: Option<(Vec<SegmentInfo>, Model)>,
+    pub tally: Tally,
+}
+
+impl Simulator {
+    pub fn new(seed: u64, planted: Option<Planted>) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let sector_size = [0, 16, 64, 128][rng.usize(..4)];
+        Self {
+            layout: Layout { segment_size: rng.u32(400..1600), sector_size, reserve: RESERVE },
+            memory_limit: [600, 4000, 1 << 30][rng.usize(..3)],
+            disk: Disk::new(sector_size as usize, planted == Some(Planted::GarbledRewrite)),
+            host: Host::new(),
+            model: Model::default(),
+            clients: None,
+            last_serial: 0,
+            durable_batch: 0.0,
+            backup: None,
+            tally: Tally::new(),
+            planted,
+            rng,
+        }
+    }
+
+    pub fn run(&mut self) {
+        for _ in 0..self.rng.u8(1..4) {
+            while self.rng.u8(..4) == 0 {
+                self.crash_while_opening();
+            }
+            self.open();
+            self.work();
+            match self.rng.u8(..4) {
+                0 => self.close(),
+                1 => self.fail(),
+                _ => self.crash(),
+            }
+        }
+        self.check_crash();
+    }
+
+    fn count(&mut self, what: &'static str) {
+        *self.tally.entry(what).or_default() += 1;
+    }
+
+    pub fn with_clients(&mut self, act: impl FnOnce(&mut Clients, &mut Scene)) {
+        let Self { host, model, rng, last_serial, clients: Some(clients), .. } = self else { return };
+        act(clients, &mut Scene { host, model, rng, last_serial });
+    }
+
+    /// Ends a step: the engine runs, the clients listen, and the disk starts what it is given.
+    pub fn step(&mut self) {
+        self.host.settle();
+        self.with_clients(Clients::listen);
+        let jobs: Vec<_> = self.host.operations().into_iter().map(|one| image::job(&self.host, one)).collect();
+        let changes_disk = jobs.iter().any(|job| !matches!(job.operation, Operation::Read { .. }));
+        jobs.into_iter().for_each(|job| self.start(job));
+        if changes_disk {
+            self.check_crash();
+        }
+        self.model.step += 1;
+    }
+
+    fn start(&mut self, job: Job) {
+        match (job.operation, self.planted) {
+            (Operation::Write { .. }, Some(Planted::ConfirmBeforeSync)) if self.clients.is_some() => {
+                image::report(&mut self.host, &job, &self.disk.visible);
+                self.host.settle();
+                self.with_clients(Clients::listen);
+            }
+            (Operation::Write { .. }, Some(Planted::RemovalBeforeCopy)) => {
+                let oldest = u32::from_le_bytes(*job.bytes[40..].first_chunk().expect("a header"));
+                self.disk.durable.retain(|&id, _| id >= oldest);
+            }
+            (Operation::Read { .. }, _) => self.count("reads"),
+            (Operation::Remove { .. }, _) => self.count("segments removed"),
+            (Operation::Truncate { .. }, _) => self.count("torn tails cut"),
+            _ => {}
+        }
+        self.disk.start(job);
+    }
+
+    /// Lets any one operation end. False if none is running.
+    fn complete_one(&mut self) -> bool {
+        let Some(index) = self.rng.choice(0..self.disk.running.len()) else { return false };
+        let job = self.disk.complete(index);
+        self.durable_batch = image::report(&mut self.host, &job, &self.disk.visible);
+        true
+    }
+
+    fn contents(&self, files: Files, model: &Model, now: f64) -> Contents {
+        let contents = image::drain(files, self.layout, now);
+        model.check(&contents, now);
+        contents
+    }
+
+    /// Recovers from a power cut at this moment, on the side.
+    fn check_crash(&mut self) {
+        let (files, delay) = (self.disk.crash_image(&mut self.rng), self.downtime());
+        self.contents(files, &self.model, self.host.now + delay);
+        self.count(if self.clients.is_some() { "crash images checked" } else { "crash images checked between runs" });
+    }
+
+    fn downtime(&mut self) -> f64 {
+        if self.rng.bool() { 0.0 } else { self.rng.u32(..=TTL as u32).into() }
+    }
+
+    fn begin_opening(&mut self) {
+        self.disk.sync_folder();
+        self.host = image::host_at(self.host.now + self.downtime(), self.memory_limit);
+        let survey = image::survey(&mut self.host, &self.disk.visible, self.layout, self.rng.usize(30..2000), false);
+        assert!(survey.damage.is_empty(), "a crash counts as damage: {survey:?}");
+        assert!(survey.was_clean || !self.model.is_clean, "a clean close is forgotten");
+        self.host.request(Request::ReportDrops { enabled: self.rng.u8(..4) == 0 });
+        self.durable_batch = 0.0;
+    }
+
+    fn crash_while_opening(&mut self) {
+        self.begin_opening();
+        self.model.is_clean = false;
+        self.step();
+        while self.rng.bool() && self.complete_one() {
+            self.step();
+        }
+        self.count("crashes during recovery");
+        self.stop();
+    }
+
+    pub fn open(&mut self) {
+        self.begin_opening();
+        let was_clean = std::mem::take(&mut self.model.is_clean);
+        self.sync(StorageRequest::Flush {});
+        let contents = self.contents(self.disk.durable.clone(), &self.model, self.host.now);
+        self.model.is_clean = was_clean;
+        self.model.restart_from(&contents);
+        self.model.step += 1;
+
+        let Self { host, model, rng, last_serial, .. } = self;
+        self.clients = Some(Clients::connect(&mut Scene { host, model, rng, last_serial }));
+        self.step();
+        if self.last_serial == 0 {
+            self.with_clients(|clients, scene| clients.publish(scene, Some(Queue::Pinned), true));
+            self.step();
+        }
+        self.with_clients(Clients::hold_pinned);
+        self.step();
+    }
+
+    fn sync(&mut self, request: StorageRequest) {
+        let batch = image::batch(self.host.storage(request));
+        self.step();
+        while self.durable_batch < batch {
+            assert!(self.complete_one(), "a sync hangs");
+            self.step();
+        }
+    }
+
+    pub fn work(&mut self) {
+        let disk_speed = self.rng.u8(1..6);
+        for _ in 0..self.rng.u32(5..70) {
+            match self.rng.u8(..64) {
+                0 => self.rest(),
+                1 => self.set_free_space(),
+                2 | 3 => self.toggle_backup(),
+                4 | 5 => self.peek(),
+                6..12 => self.host.now += f64::from(self.rng.u32(..150)),
+                _ => self.with_clients(Clients::act),
+            }
+            self.step();
+            while self.rng.u8(..10) < disk_speed && self.complete_one() {
+                self.step();
+            }
+        }
+    }
+
+    fn set_free_space(&mut self) {
+        let bytes = [RESERVE / 4, RESERVE / 2 + 1000, RESERVE - 1, u32::MAX][self.rng.usize(..4)];
+        self.host.storage(StorageRequest::Free { bytes: bytes.into() });
+        self.with_clients(|clients, _| clients.is_disk_low = bytes < RESERVE);
+    }
+
+    fn peek(&mut self) {
+        let queue = Queue::ALL[self.rng.usize(..Queue::ALL.len())];
+        if self.model.topology.exists[queue as usize] {
+            let (vhost, queue, limit, partial) = ("/".into(), queue.name().into(), 5, self.rng.u8(..4) == 0);
+            self.host.request(match self.rng.bool() {
+                true => Request::Peek { vhost, queue, limit, partial },
+                false => Request::Unacked { vhost, queue, limit, partial },
+            });
+        }
+    }
+
+    fn toggle_backup(&mut self) {
+        if let Some((segments, model)) = self.backup.take() {
+            let copy = |one: &SegmentInfo| (one.id, self.disk.visible[&one.id][..one.size as usize].to_vec());
+            self.contents(segments.iter().map(copy).collect(), &model, self.host.now);
+            self.host.storage(StorageRequest::Unpin {});
+            self.count("backups checked");
+        } else if let Response::Segments(segments) = self.host.storage(StorageRequest::Pin {}) {
+            self.backup = Some((segments, self.model.clone()));
+        }
+    }
+
+    /// Lets the disk and the timers finish. Then nobody may be waiting, and garbage must be in proportion.
+    pub fn rest(&mut self) {
+        for round in 0.. {
+            assert!(round < 2000, "the storage never comes to rest");
+            if !self.complete_one() {
+                let deadline = self.host.deadline();
+                if deadline > self.host.now + 50.0 {
+                    break;
+                }
+                self.host.now = self.host.now.max(deadline);
+            }
+            self.step();
+        }
+        let Some(clients) = &self.clients else { return };
+        clients.check_progress(&self.model);
+        if self.backup.is_none() && !clients.is_disk_low {
+            // A deleted queue's messages are stored for as long as a client holds them.
+            let kept = self.model.copies.iter().filter(|(key, copy)| copy.is_alive() || clients.holds(**key));
+            let live = DEFINITIONS + kept.map(|(key, _)| body(key.0).len() + RECORD_OVERHEAD).sum::<usize>();
+            let used: usize = self.disk.visible.values().map(Vec::len).sum();
+            assert!(used <= 2 * live + 4 * self.layout.segment_size as usize, "{used} bytes hold at most {live}");
+        }
+        self.count("rests checked");
+    }
+
+    pub fn close(&mut self) {
+        self.with_clients(|clients, _| clients.is_ending = true);
+        self.host.request(Request::ShutDown {});
+        let last_step = self.model.step;
+        self.sync(StorageRequest::Flush {});
+        self.model.promised = last_step;
+        self.sync(StorageRequest::Close {});
+        (self.model.promised, self.model.is_clean) = (self.model.step, true);
+        self.count("clean closes");
+        self.stop();
+        self.check_crash();
+    }
+
+    /// An operation fails, perhaps just after another has ended. The model takes whatever is still confirmed at its word.
+    fn fail(&mut self) {
+        if self.rng.bool() {
+            self.complete_one();
+        }
+        self.disk.abandon(&mut self.rng);
+        self.with_clients(|clients, _| (clients.is_ending, clients.has_failed) = (true, true));
+        self.host.storage(StorageRequest::Failed { reason: "an IO error".into() });
+        self.host.settle();
+        self.with_clients(Clients::listen);
+        self.check_crash();
+        self.count("IO errors");
+        self.stop();
+    }
+
+    fn crash(&mut self) {
+        self.count("crashes of a working broker");
+        self.stop();
+    }
+
+    /// The process ends, with or without the machine.
+    fn stop(&mut self) {
+        (self.clients, self.backup) = (None, None);
+        if self.rng.bool() {
+            self.disk.cut_power(&mut self.rng);
+        } else {
+            self.disk.abandon(&mut self.rng);
+        }
+    }
+}
