@@ -11,6 +11,7 @@ use crate::names::{Keys, NameMap};
 use crate::paging::Paging;
 use crate::queue::{Queue, QueueId};
 use crate::routing::{Binding, Exchange, Router};
+use crate::settings::{Key, Setting};
 use crate::settle::Outcome;
 use crate::timers::Timers;
 use crate::topology::{Vhost, VhostId};
@@ -51,6 +52,7 @@ pub struct Broker {
     /// Messages have been loaded since the last [`advance`](Self::advance).
     pub(crate) has_loaded: bool,
 
+    pub(crate) settings: BTreeMap<Key, Setting>,
     pub(crate) vhost_names: NameMap<VhostId>,
     pub(crate) vhosts: Arena<Vhost>,
     pub(crate) exchanges: Arena<Exchange>,
@@ -91,6 +93,7 @@ impl Broker {
             storage_room: StorageRoom::Plenty,
             paging: Paging::default(),
             has_loaded: false,
+            settings: BTreeMap::new(),
             vhost_names: NameMap::with_hasher(keys),
             vhosts: Arena::default(),
             exchanges: Arena::default(),
@@ -229,6 +232,7 @@ impl Broker {
     }
 
     fn run(&mut self, id: ChannelId, method: &Method, out: Out) -> Result<(), Error> {
+        self.authorize(id, method)?;
         let (reply, no_wait): (Method, bool) = match *method {
             Method::BasicAck(ack) => return self.settle(id, ack.delivery_tag, ack.multiple, Outcome::Ack, out),
             Method::BasicNack(nack) => {
@@ -258,8 +262,7 @@ impl Broker {
             Method::TxSelect(_) => (self.channels[id].select_transactions()?.into(), false),
             Method::TxCommit(_) => (self.commit(id, out)?.into(), false),
             Method::TxRollback(_) => (self.rollback(id)?.into(), false),
-            Method::ChannelFlow(ChannelFlow { active: true }) => (ChannelFlowOk { active: true }.into(), false),
-            Method::ChannelFlow(_) => return Err(refusal!(NotImplemented, "active=false")),
+            Method::ChannelFlow(flow) => return self.set_flow(id, flow.active, out),
             Method::AccessRequest(_) => (AccessRequestOk { ticket: 1 }.into(), false),
             // Some clients answer the broker's cancel.
             Method::BasicCancelOk(_) => return Ok(()),

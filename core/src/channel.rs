@@ -52,6 +52,8 @@ pub struct Channel {
     /// For consumers that start from now on. 0 is no limit.
     pub(crate) prefetch: u16,
     pub(crate) window: Window,
+    pub(crate) is_flowing: bool,
+    /// It is not flowing, or the host has paused its connection.
     pub(crate) is_paused: bool,
     /// The consumers that were passed over because of the window or a pause.
     pub(crate) throttled: BTreeMap<QueueId, Vec<ConsumerId>>,
@@ -132,7 +134,8 @@ impl Broker {
             reply_consumer: None,
             prefetch: 0,
             window: Window::default(),
-            is_paused: connection.is_paused,
+            is_flowing: true,
+ is_paused: connection.is_paused,
             throttled: BTreeMap::new(),
             last_resumed: None,
             last_declared: BString::default(),
@@ -141,6 +144,7 @@ impl Broker {
             shortest_timeout: NEVER,
         });
         connection.channels.insert(channel);
+        self.totals.channels_opened += u64::from(self.restoring.is_none());
         Ok(channel)
     }
 

@@ -4,11 +4,13 @@ use crate::arena::Id;
 use crate::broker::{Broker, Out};
 use crate::exit::Exit;
 use crate::queue::QueueId;
+use crate::settings::Permission;
 use crate::topology::VhostId;
 use crate::{Address, ChannelId, Effects, Error, Time, refusal};
 use leveret_codec::method::{ConnectionBlocked, ConnectionUnblocked};
 use leveret_codec::{BStr, BString};
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 /// Names a connection until it closes.
 pub type ConnectionId = Id<Connection>;
@@ -22,12 +24,14 @@ pub struct Client<'a> {
     pub vhost: &'a BStr,
     /// What a message's `user_id` must be.
     pub user: &'a BStr,
+    /// Permissions do not apply, as for the program that owns the broker.
+    pub is_trusted: bool,
 }
 
 impl Client<'_> {
-    /// The user `guest` on the virtual host `/`.
+    /// The user `guest`, trusted, on the virtual host `/`.
     pub fn guest(peer: u32) -> Self {
-        Self { peer, vhost: "/".into(), user: "guest".into() }
+        Self { peer, vhost: "/".into(), user: "guest".into(), is_trusted: true }
     }
 }
 
@@ -46,6 +50,11 @@ pub struct Connection {
     pub(crate) address: Address,
     pub(crate) vhost: VhostId,
     pub(crate) user: BString,
+    pub(crate) is_trusted: bool,
+    /// `None` allows everything.
+    pub(crate) permission: Option<Arc<Permission>>,
+    /// The last exchange that the permission let it publish to.
+    pub(crate) last_written: Option<BString>,
     pub(crate) channels: BTreeSet<ChannelId>,
     pub(crate) exclusive_queues: BTreeSet<QueueId>,
     pub(crate) is_paused: bool,
@@ -55,13 +64,18 @@ impl Broker {
     /// Starts a connection.
     ///
     /// # Errors
-    /// There is no such virtual host.
-    pub fn connect(&mut self, Client { peer, vhost, user }: Client) -> Result<ConnectionId, Error> {
-        let &vhost = self.vhost_names.get(vhost).ok_or_else(|| refusal!(NotAllowed, "vhost {vhost} not found"))?;
+    /// There is no such virtual host, or the user has no permission in it.
+    pub fn connect(&mut self, Client { peer, vhost, user, is_trusted }: Client) -> Result<ConnectionId, Error> {
+        let &id = self.vhost_names.get(vhost).ok_or_else(|| refusal!(NotAllowed, "vhost {vhost} not found"))?;
+        let permission = if is_trusted { None } else { self.permission(user, vhost)? };
+        self.totals.connections_opened += u64::from(self.restoring.is_none());
         Ok(self.connections.insert(Connection {
             address: Address { peer, channel: 0 },
-            vhost,
+            vhost: id,
             user: user.into(),
+            is_trusted,
+            permission,
+            last_written: None,
             channels: BTreeSet::new(),
             exclusive_queues: BTreeSet::new(),
             is_paused: false,
@@ -80,7 +94,7 @@ impl Broker {
         let channels: Vec<_> = connection.channels.iter().copied().collect();
         self.step(now, out, |broker, out| {
             for channel in channels {
-                broker.channels[channel].is_paused = is_paused;
+                broker.channels[channel].is_paused = is_paused || !broker.channels[channel].is_flowing;
                 broker.resume_throttled(channel, out);
             }
         });

@@ -272,6 +272,15 @@ impl Broker {
         Ok(())
     }
 
+    /// `channel.flow`: a client stops or resumes the deliveries to one channel's consumers.
+    pub(crate) fn set_flow(&mut self, id: ChannelId, active: bool, out: Out) -> Result<(), Error> {
+        let channel = &mut self.channels[id];
+        (channel.is_flowing, channel.is_paused) = (active, !active || self.connections[channel.connection].is_paused);
+        self.reply(id, false, ChannelFlowOk { active }, out);
+        self.resume_throttled(id, out);
+        Ok(())
+    }
+
     pub(crate) fn set_qos(&mut self, id: ChannelId, qos: BasicQos, out: Out) -> Result<(), Error> {
         if qos.prefetch_size != 0 {
             return Err(refusal!(NotImplemented, "prefetch_size!=0 ({})", qos.prefetch_size));

@@ -5,7 +5,7 @@ use crate::message::{Body, Message};
 use crate::queue::{Entry, QueueId, Taken};
 use crate::topology::VhostId;
 use crate::{Address, Client, Confirm, Effects, Error, Micros, NEVER, Reason, Time};
-use leveret_codec::{BStr, Content, Method};
+use leveret_codec::{BStr, Content, Method, Table};
 use std::collections::BTreeMap;
 
 /// Names a stored definition, or one queue's copy of a stored message. Later records have higher ids.
@@ -30,7 +30,9 @@ pub struct Holding {
 pub enum Fact<'a> {
     /// A virtual host, exchange, queue or binding exists, as the method that would create it.
     Defined { id: RecordId, vhost: &'a BStr, method: Method<'a> },
-    /// The definition is gone.
+    /// A user, a permission or a policy exists.
+    Set { id: RecordId, setting: Table<'a> },
+    /// The definition or the setting is gone.
     Undefined { id: RecordId },
     /// A queue holds a message, whose bytes only the broker needs to understand.
     Enqueued {
@@ -128,6 +130,17 @@ impl Restore<'_> {
         if let (Method::QueueDeclare(declare), Ok(())) = (method, &result) {
             self.queues.insert(id, broker.vhosts[broker.vhost_names[vhost]].queue(declare.queue)?);
         }
+        result
+    }
+
+    /// Takes back a [`Fact::Set`].
+    ///
+    /// # Errors
+    /// It refers to something that does not exist.
+    pub fn setting(&mut self, id: RecordId, setting: Table) -> Result<(), Error> {
+        self.broker.restoring = Some(id);
+        let result = self.broker.set(self.broker.now, setting, &mut Unheard);
+        self.broker.restoring = None;
         result
     }
 

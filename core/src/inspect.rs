@@ -26,6 +26,10 @@ pub struct Totals {
     pub published: u64,
     /// Messages that went on to a dead-letter exchange.
     pub dead_lettered: u64,
+    /// Connections that have been opened.
+    pub connections_opened: u64,
+    /// Channels that have been opened.
+    pub channels_opened: u64,
     /// Copies that entered a queue, and that have left for good.
     pub(crate) entered: u64,
     pub(crate) retired: u64,
@@ -50,6 +54,8 @@ pub struct QueueInfo<'a> {
     pub exclusive: bool,
     pub auto_delete: bool,
     pub arguments: Table<'a>,
+    /// The name of the policy that applies.
+    pub policy: Option<&'a BStr>,
     /// Messages that wait for a consumer.
     pub ready: u32,
     /// The sum of their bodies' sizes.
@@ -106,6 +112,7 @@ impl Broker {
             exclusive: queue.definition.owner.is_some(),
             auto_delete: queue.definition.auto_delete,
             arguments: queue.definition.arguments.as_table(),
+            policy: queue.definition.policy.as_ref().map(AsRef::as_ref),
             ready: queue.ready.len(),
             ready_bytes: queue.ready.bytes(),
             unacked: queue.unacked,

@@ -45,6 +45,7 @@ impl Broker {
         }
         self.check_size(content.body.len() as u64)?;
         let (vhost, connection) = (self.channels[id].vhost, self.channels[id].connection);
+        self.authorize_publish(id, method.exchange)?;
         let exchange = self.exchange_to_publish_to(vhost, method.exchange)?;
         let properties = Properties::decode(content.properties, self.config.max_table_nesting)
             .map_err(|error| refusal!(SyntaxError, "cannot decode the message's properties: {error}"))?;

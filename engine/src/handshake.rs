@@ -1,7 +1,7 @@
 //! Channel 0: opening and closing a connection.
 
-use crate::link::{Capabilities, Phase};
-use crate::{Engine, LinkId};
+use crate::link::Phase;
+use crate::{Engine, LinkId, login};
 use leveret_codec::frame::{MIN_FRAME_MAX, PROTOCOL_HEADER};
 use leveret_codec::method::*;
 use leveret_codec::{TableBuf, Value};
@@ -39,7 +39,7 @@ impl Engine {
             version_major: 0,
             version_minor: 9,
             server_properties: properties.as_table(),
-            mechanisms: b"PLAIN",
+            mechanisms: login::mechanisms(self.wire.link(id).remote.as_ref()),
             locales: b"en_US",
         };
         self.wire.reply(id, 0, start);
@@ -48,11 +48,16 @@ impl Engine {
 
     pub(crate) fn on_connection_method(&mut self, id: LinkId, method: Method) -> Result<(), Error> {
         match (self.wire.link(id).phase, method) {
-            (Phase::AwaitingStartOk, Method::ConnectionStartOk(start_ok)) => self.log_in(id, start_ok),
+            (Phase::AwaitingStartOk, Method::ConnectionStartOk(start_ok)) => self.start_login(id, start_ok)?,
             (Phase::AwaitingTuneOk, Method::ConnectionTuneOk(tune_ok)) => self.tune(id, tune_ok)?,
             (Phase::AwaitingOpen, Method::ConnectionOpen(open)) => {
                 let link = self.wire.link(id);
-                let client = Client { peer: id, vhost: open.virtual_host, user: link.user.as_ref() };
+                let (is_trusted, limit) = (link.remote.is_none(), self.limits.max_connections);
+                if link.is_surplus {
+                    return Err(refusal!(NotAllowed, "connection refused: node connection limit ({limit}) is reached"));
+                }
+                link.vhost = open.virtual_host.into();
+                let client = Client { peer: id, vhost: open.virtual_host, user: link.user.as_ref(), is_trusted };
                 link.phase = Phase::Running(self.broker.connect(client)?);
                 self.wire.reply(id, 0, ConnectionOpenOk::default());
             }
@@ -71,26 +76,11 @@ impl Engine {
         Ok(())
     }
 
-    fn log_in(&mut self, id: LinkId, start_ok: ConnectionStartOk) {
-        let offered = start_ok.client_properties.get("capabilities").and_then(Value::as_table).unwrap_or_default();
-        let offers = |name| offered.get(name) == Some(Value::Bool(true));
-        let link = self.wire.link(id);
-        link.capabilities =
-            Capabilities { blocked: offers("connection.blocked"), cancel_notify: offers("consumer_cancel_notify") };
-        if let Some(name) = start_ok.client_properties.get("connection_name").and_then(Value::as_text) {
-            link.name = name.to_string();
-        }
-        link.user = start_ok.response.split(|&byte| byte == 0).nth(1).unwrap_or_default().into();
-        link.phase = Phase::AwaitingTuneOk;
-        let tune = ConnectionTune { channel_max: link.channel_max, frame_max: link.frame_max, heartbeat: 0 };
-        self.wire.reply(id, 0, tune);
-    }
-
     fn tune(&mut self, id: LinkId, asked: ConnectionTuneOk) -> Result<(), Error> {
         let link = self.wire.link(id);
         link.frame_max = negotiate("frame_max", asked.frame_max, MIN_FRAME_MAX, link.frame_max)?;
         link.channel_max = negotiate("channel_max", asked.channel_max.into(), 1, link.channel_max.into())? as u16;
-        link.phase = Phase::AwaitingOpen;
+        (link.heartbeat, link.phase) = (asked.heartbeat, Phase::AwaitingOpen);
         Ok(())
     }
 

@@ -27,6 +27,9 @@ impl Engine {
             if input.is_empty() || self.wire.produced >= share_ends || !self.storage_has_room() {
                 break !input.is_empty();
             }
+            if self.wire.link(id).is_blocked && self.must_stall(id, input) {
+                break true;
+            }
             if self.read_common(id, &mut input).is_none() && !self.read_next(id, &mut input) {
                 break false;
             }
@@ -35,6 +38,18 @@ impl Engine {
         let link = self.wire.link(id);
         (link.inbox, link.is_readable) = (inbox, has_more);
         has_more
+    }
+
+    /// A blocked client on a network is held back by not reading its publishes, as RabbitMQ does. One that also consumes
+    /// must be read for its acks, so it is left to heed `connection.blocked`.
+    #[cold]
+    fn must_stall(&mut self, id: LinkId, mut input: &[u8]) -> bool {
+        let link = self.wire.link(id);
+        let (Phase::Running(connection), Some(_)) = (link.phase, &link.remote) else { return false };
+        let next = Frame::take(&mut input, link.frame_max).ok().flatten().map(|frame| frame.payload);
+        link.is_stalled = matches!(next, Some(Payload::Method(payload)) if BasicPublish::decode(payload).is_some())
+            && self.broker.channels(connection).all(|channel| channel.consumers + channel.unacked == 0);
+        link.is_stalled
     }
 
     /// Reads an ack, or a publish whose frames are all here. That is nearly all that clients send.
@@ -157,6 +172,7 @@ impl Engine {
             Method::ChannelOpen(_) => {
                 let opened = self.broker.open_channel(connection, number)?;
                 link.set_channel(number, Some(Channel { id: Some(opened), ..Channel::default() }));
+                link.channels_opened += 1;
                 self.wire.reply(id, number, ChannelOpenOk::default());
             }
             _ => return Err(refusal!(ChannelError, "expected 'channel.open'")),

@@ -1,6 +1,7 @@
 //! The broker behind bytes. A host writes what its clients sent, runs a [turn](Engine::turn), and then
 //! [polls](Engine::poll) for what to send back. The engine does no IO and never calls the host.
 
+mod admin;
 mod assembly;
 mod confirms;
 mod handshake;
@@ -9,12 +10,17 @@ mod inbox;
 mod input;
 mod journal;
 mod link;
+mod liveness;
+mod login;
 mod reports;
 mod request;
 mod storage;
 mod wire;
 
 pub use journal::{Flaw, Layout, Operation, SegmentInfo, Survey};
+pub use admin::AdminRequest;
+pub use liveness::TICK;
+pub use login::{Credentials, Remote};
 pub use request::{Request, Response};
 pub use storage::{STORAGE, StorageRequest};
 
@@ -44,11 +50,17 @@ pub struct Limits {
     pub frame_max: u32,
     /// The highest channel number.
     pub channel_max: u16,
+    /// The heartbeat interval that is offered, in seconds.
+    pub heartbeat: u16,
+    /// Milliseconds from connecting until the connection must be open.
+    pub handshake_timeout: u32,
+    /// The most connections over networks.
+    pub max_connections: u32,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { frame_max: 131_072, channel_max: 2047 }
+        Self { frame_max: 131_072, channel_max: 2047, heartbeat: 60, handshake_timeout: 10_000, max_connections: 10_000 }
     }
 }
 
@@ -71,6 +83,8 @@ pub enum Event {
     Drops,
     /// There are [operations](StorageRequest::Operations) for the storage.
     Storage,
+    /// The link has [credentials](Request::Credentials) to check.
+    Login(LinkId),
 }
 
 /// Packs an event for the bindings: its kind in the low four bits, and its link above them.
@@ -85,6 +99,7 @@ impl From<Event> for u32 {
             Event::Status => 5,
             Event::Drops => 6,
             Event::Storage => 7,
+ Event::Login(link) => 8 | link << 4,
         }
     }
 }
@@ -106,6 +121,7 @@ pub struct Engine {
     now: Time,
     /// Links with input to read.
     readable: VecDeque<LinkId>,
+    remote_links: u32,
     status: Status,
     storage: storage::Storage,
     /// Messages that were fetched only for a look into a queue.
@@ -122,7 +138,8 @@ impl Engine {
             now: Time::default(),
             readable: VecDeque::new(),
             status: Status { deadline: NEVER, awaited: false, memory_step: 0 },
-            storage: Default::default(),
+            remote_links: 0,
+ storage: Default::default(),
             looked_at: Vec::new(),
         }
     }
@@ -133,6 +150,7 @@ impl Engine {
             return Some(self.storage.inbox.extend(length, &mut self.wire.spare_inboxes));
         }
         let link = self.wire.links.get_mut(id as usize)?;
+        link.quiet.unheard = 0;
         if !std::mem::replace(&mut link.is_readable, true) {
             self.readable.push_back(id);
         }
@@ -175,7 +193,7 @@ impl Engine {
     pub fn poll(&mut self) -> Event {
         match self.wire.events.pop_front() {
             Some(event) => event,
-            None if self.readable.is_empty() && !self.broker.has_work() => Event::Idle,
+            None if !self.broker.has_work() && self.readable.iter().all(|&id| self.wire.links[id as usize].is_stalled) => Event::Idle,
             None if !self.storage_has_room() => Event::Idle,
             None => Event::Busy,
         }

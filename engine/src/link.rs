@@ -3,6 +3,8 @@
 use crate::assembly::Assembly;
 use crate::confirms::Confirms;
 use crate::inbox::Inbox;
+use crate::liveness::Quiet;
+use crate::{Credentials, Remote};
 use leveret_codec::BString;
 use leveret_core::{ChannelId, ConnectionId};
 use std::collections::VecDeque;
@@ -12,6 +14,8 @@ pub(crate) enum Phase {
     #[default]
     AwaitingHeader,
     AwaitingStartOk,
+    /// The host is checking its credentials.
+    Authenticating,
     AwaitingTuneOk,
     AwaitingOpen,
     Running(ConnectionId),
@@ -40,7 +44,20 @@ pub(crate) struct Link {
     /// What reports call it: the client's `connection_name`, or else the host's name for it.
     pub name: String,
     pub phase: Phase,
+    /// `None` for a client in the host's own process.
+    pub remote: Option<Remote>,
+    pub credentials: Option<Credentials>,
     pub user: BString,
+    pub mechanism: BString,
+    pub vhost: BString,
+    /// Seconds, or 0.
+    pub heartbeat: u16,
+    pub quiet: Quiet,
+    pub channels_opened: i64,
+    /// It is blocked and its next frame is a publish, so it is not read.
+    pub is_stalled: bool,
+    /// It came when the broker had as many connections as it allows.
+    pub is_surplus: bool,
     pub capabilities: Capabilities,
     pub frame_max: u32,
     pub channel_max: u16,

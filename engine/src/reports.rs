@@ -70,6 +70,8 @@ pub struct QueueReport {
     exclusive: bool,
     auto_delete: bool,
     arguments: ByteBuf,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    policy: Option<String>,
     enqueued: f64,
     delivered: f64,
     redelivered: f64,
@@ -91,6 +93,7 @@ impl From<QueueInfo<'_>> for QueueReport {
             exclusive: queue.exclusive,
             auto_delete: queue.auto_delete,
             arguments: ByteBuf::from(queue.arguments.as_bytes()),
+            policy: queue.policy.map(ToString::to_string),
             enqueued: queue.counts.enqueued as f64,
             delivered: queue.counts.delivered as f64,
             redelivered: queue.counts.redelivered as f64,
@@ -146,6 +149,8 @@ impl UnackedReport {
 pub struct StatsReport {
     published: f64,
     dead_lettered: f64,
+    connections_opened: f64,
+    channels_opened: f64,
     dropped: Vec<(Reason, f64)>,
     memory_used: f64,
     memory_limit: f64,
@@ -156,6 +161,8 @@ impl StatsReport {
         Self {
             published: totals.published as f64,
             dead_lettered: totals.dead_lettered as f64,
+            connections_opened: totals.connections_opened as f64,
+            channels_opened: totals.channels_opened as f64,
             dropped: Reason::ALL.map(|reason| (reason, totals.dropped(reason) as f64)).into(),
             memory_used: memory_used as f64,
             memory_limit: memory_limit as f64,

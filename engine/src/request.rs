@@ -2,9 +2,10 @@
 
 use crate::link::{Link, Phase};
 use crate::reports::*;
-use crate::{Engine, Event, Limits, LinkId, Operation, SegmentInfo, StorageRequest, Survey};
+use crate::{AdminRequest, Credentials, Remote, Engine, Event, Limits, LinkId, Operation, SegmentInfo, StorageRequest, Survey};
 use leveret_core::{Error, NEVER, RecordId, refusal};
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 
 /// A question or an order from the host.
 #[derive(Debug, Clone, Deserialize)]
@@ -12,7 +13,15 @@ use serde::{Deserialize, Serialize};
 #[allow(missing_docs)]
 pub enum Request {
     /// Starts a link, and answers with its number.
-    OpenLink { name: String },
+    OpenLink { name: String, remote: Option<Remote> },
+    /// What a link that is logging in has offered. It is given out once.
+    Credentials { link: LinkId },
+    /// The host's verdict on them.
+    LogIn { link: LinkId, is_accepted: bool },
+    /// [`TICK`](crate::TICK) milliseconds of real time have passed. It is needed only while there are remote links.
+    Tick {},
+    /// See [`AdminRequest`].
+    Admin(AdminRequest),
     /// The link's transport is gone. Its number may be given out again.
     CloseLink { link: LinkId },
     /// Closes the link's connection with 320, as a shutdown does.
@@ -29,8 +38,6 @@ pub enum Request {
     ReportDrops { enabled: bool },
     /// The messages dropped since the last time.
     Drops {},
-    /// Creates a virtual host, unless it exists.
-    AddVhost { name: String },
     /// Every queue.
     Queues {},
     /// The first ready messages of a queue. If some are on disk, the answer is [`Response::Done`]: ask again when the
@@ -63,6 +70,10 @@ pub enum Response {
     Peek(Vec<WaitingReport>),
     Unacked(Vec<UnackedReport>),
     Stats(StatsReport),
+    Yes(bool),
+    Credentials(Credentials),
+    /// The entries of each table.
+    Tables(Vec<ByteBuf>),
     Survey(Survey),
     Operations(Vec<Operation>),
     Segments(Vec<SegmentInfo>),
@@ -82,12 +93,27 @@ impl Engine {
     pub fn request(&mut self, request: Request) -> Result<Response, Error> {
         let now = self.now.monotonic;
         Ok(match request {
-            Request::OpenLink { name } => {
-                let Limits { frame_max, channel_max } = self.limits;
-                Response::Link(
-                    self.wire.links.insert(Link { name, frame_max, channel_max, ..Link::default() }) as LinkId
-                )
+            Request::OpenLink { name, remote } => {
+                let Limits { frame_max, channel_max, max_connections, .. } = self.limits;
+                self.remote_links += u32::from(remote.is_some());
+                let is_surplus = remote.is_some() && self.remote_links > max_connections;
+                let link = Link { name, remote, frame_max, channel_max, is_surplus, ..Link::default() };
+                Response::Link(self.wire.links.insert(link) as LinkId)
             }
+            Request::Credentials { link } => {
+                self.check_link(link)?;
+                self.wire.link(link).credentials.take().map_or(Response::Done, Response::Credentials)
+            }
+            Request::LogIn { link, is_accepted } => {
+                self.check_link(link)?;
+                self.finish_login(link, is_accepted);
+                Response::Done
+            }
+            Request::Tick {} => {
+                self.tick();
+                Response::Done
+            }
+            Request::Admin(request) => self.admin_request(request)?,
             Request::CloseLink { link } => self.close_link(link).map(|()| Response::Done)?,
             Request::ForceClose { link, reason } => {
                 self.check_link(link)?;
@@ -116,13 +142,6 @@ impl Engine {
                 Response::Done
             }
             Request::Drops {} => Response::Drops(self.wire.drops.as_mut().map(std::mem::take).unwrap_or_default()),
-            Request::AddVhost { name } => {
-                if name.len() > 255 {
-                    return Err(refusal!(PreconditionFailed, "a virtual host's name can have at most 255 bytes"));
-                }
-                self.broker.add_vhost(name.as_str().into(), &mut self.wire);
-                Response::Done
-            }
             Request::Queues {} => Response::Queues(self.broker.queues().map(Into::into).collect()),
             Request::Peek { vhost, queue, limit, partial } => {
                 let found = self.broker.peek(vhost.as_str().into(), queue.as_str().into())?.take(limit as usize);
@@ -173,7 +192,11 @@ impl Engine {
     pub(crate) fn close_all(&mut self, error: &Error) {
         // Otherwise what one connection gives back would go to the next, and be lost if that one does not ack.
         self.pause(None, true);
-        let links: Vec<_> = self.wire.links.iter().map(|(id, _)| id as LinkId).collect();
+        self.close_where(|_| true, error);
+    }
+
+    pub(crate) fn close_where(&mut self, is_meant: impl Fn(&Link) -> bool, error: &Error) {
+        let links: Vec<_> = self.wire.links.iter().filter(|(_, link)| is_meant(link)).map(|(id, _)| id as LinkId).collect();
         links.into_iter().for_each(|id| self.refuse(id, error, (0, 0)));
     }
 
@@ -181,9 +204,9 @@ impl Engine {
         self.check_link(link)?;
         self.disconnect(link);
         self.wire.end(link);
-        self.wire.links.remove(link as usize);
+        self.remote_links -= u32::from(self.wire.links.remove(link as usize).remote.is_some());
         self.readable.retain(|&id| id != link);
-        let mentions = [Event::Output(link), Event::Backlogged(link), Event::Ended(link)];
+        let mentions = [Event::Output(link), Event::Backlogged(link), Event::Ended(link), Event::Login(link)];
         self.wire.events.retain(|event| !mentions.contains(event));
         Ok(())
     }

@@ -47,6 +47,7 @@ impl Wire {
             link.out = self.spare_outputs.take();
             self.events.push_back(Event::Output(id));
         }
+        link.quiet.unspoken = 0;
         fill(&mut link.out, link.frame_max);
         self.produced += (link.out.len() - before) as u64;
     }
@@ -95,12 +96,14 @@ impl Wire {
             Method::ChannelCloseOk(_) => self.retire_channel(id, channel, None),
             Method::ConnectionClose(_) | Method::ConnectionCloseOk(_) => {
                 self.retire_channels(id);
-                self.link(id).phase = Phase::Closing;
+                let link = self.link(id);
+ (link.phase, link.is_stalled, link.quiet.waiting) = (Phase::Closing, false, 0);
             }
             Method::ConnectionBlocked(_) | Method::ConnectionUnblocked(_) => {
                 self.has_new_confirms = true;
                 let link = self.link(id);
                 link.is_blocked = matches!(method, Method::ConnectionBlocked(_));
+                link.is_stalled = false;
                 return link.capabilities.blocked;
             }
             Method::BasicCancel(_) => return self.link(id).capabilities.cancel_notify,

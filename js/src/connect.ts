@@ -1,9 +1,47 @@
+import { openPipe, startTimer } from '#platform';
 import { Broker } from './broker/broker';
-import { requireLocation } from './broker/locations';
-import type { ChannelModel, Options, SocketOptions } from './client/types';
+import { parseLocation } from './broker/locations';
+import { openConnection } from './client/handshake';
+import { PipeTransport } from './client/pipe-transport';
+import { RecoveringChannelModel } from './client/recovering-model';
+import type * as api from './client/types';
+import type { ChannelModel, Options, RecoveryOptions, SocketOptions } from './client/types';
+import { parseUrl } from './client/urls';
 
-/** Opens a connection to the broker at a location. Calls with one location share one broker. */
-export async function connect(url: string | Options.Connect, options?: SocketOptions): Promise<ChannelModel> {
-  const location = requireLocation(typeof url === 'string' ? url : undefined);
-  return Broker.connectAt(location, { clientProperties: options?.clientProperties });
+type Url = string | Options.Connect;
+
+/**
+ * Opens a connection to a broker in this process, such as `memory:` or `file:./data`, or to one on a network, such as
+ * `amqp://host`. Calls with one location share one broker. No URL means `amqp://localhost`.
+ */
+export function connect(url: Url, options: SocketOptions & { recovery: RecoveryOptions | true }): Promise<api.RecoveringChannelModel>;
+export function connect(url?: Url, options?: SocketOptions): Promise<ChannelModel>;
+export async function connect(
+  url?: Url,
+  options?: SocketOptions & { recovery?: RecoveryOptions | boolean },
+): Promise<ChannelModel | api.RecoveringChannelModel> {
+  const { recovery, ...socketOptions } = options ?? {};
+  const open = opener(url || 'amqp://localhost', socketOptions);
+  const settings = recovery === true ? {} : recovery;
+  if (!settings || settings.enabled === false) return open();
+  const model = new RecoveringChannelModel(open, settings);
+  return settings.waitForConnect === false ? model : model.waitForConnect();
+}
+
+/** A URL that can never work is refused here, before recovery could retry it for ever. */
+function opener(url: Url, options: SocketOptions): () => Promise<ChannelModel> {
+  const location = typeof url === 'string' ? parseLocation(url) : undefined;
+  const local = { clientProperties: options.clientProperties };
+  if (location) return () => location.connect?.(local) ?? Broker.connectAt(location, local);
+
+  const { address, login } = parseUrl(url, options);
+  return async () => {
+    const timeout = new AbortController();
+    const stop = options.timeout ? startTimer(() => timeout.abort(new Error('connect ETIMEDOUT')), options.timeout, true) : undefined;
+    try {
+      return await openConnection(new PipeTransport(await openPipe(address, options, timeout.signal)), login, timeout.signal);
+    } finally {
+      stop?.();
+    }
+  };
 }

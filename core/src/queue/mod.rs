@@ -21,6 +21,7 @@ use std::sync::Arc;
 pub(crate) type QueueId = Id<Queue>;
 
 /// What was declared. Messages and consumers that outlive the queue keep it.
+#[derive(Clone)]
 pub(crate) struct Definition {
     pub name: BString,
     pub vhost: VhostId,
@@ -29,7 +30,9 @@ pub(crate) struct Definition {
     pub auto_delete: bool,
     pub owner: Option<ConnectionId>,
     pub arguments: TableBuf,
+    /// From the arguments and the policy.
     pub settings: Settings,
+    pub policy: Option<BString>,
     /// Set if it survives a restart.
     pub record: Option<RecordId>,
 }

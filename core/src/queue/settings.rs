@@ -23,6 +23,7 @@ pub(crate) enum Overflow {
     RejectPublishDlx,
 }
 
+#[derive(Clone)]
 pub(crate) struct DeadLetter {
     pub exchange: BString,
     pub routing_key: Option<BString>,
@@ -31,6 +32,7 @@ pub(crate) struct DeadLetter {
 }
 
 /// A limit that is not set has its type's highest value.
+#[derive(Clone)]
 pub(crate) struct Settings {
     pub kind: QueueType,
     pub message_ttl: Micros,
@@ -130,9 +132,13 @@ impl Settings {
         table
     }
 
-    pub fn parse(arguments: Table, queue: Resource) -> Result<Self, Error> {
+    pub fn check(arguments: Table, queue: Resource) -> Result<QueueType, Error> {
         let kind = QueueType::of(arguments, queue)?;
-        check_arguments(&QUEUE_RULES, kind, arguments, queue)?;
+        check_arguments(&QUEUE_RULES, kind, arguments, queue).map(|()| kind)
+    }
+
+    /// Of arguments that have been checked.
+    pub fn read(kind: QueueType, arguments: Table) -> Self {
         let integer = |key| arguments.get(key).and_then(Value::as_integer);
         let count = |key| integer(key).and_then(|n| u64::try_from(n).ok());
         let span = |key| count(key).map_or(NEVER, |millis| millis * 1000);
@@ -142,7 +148,7 @@ impl Settings {
             (Some(b"reject-publish-dlx"), QueueType::Classic) => Overflow::RejectPublishDlx,
             _ => Overflow::DropHead,
         };
-        Ok(Self {
+        Self {
             kind,
             message_ttl: span("x-message-ttl"),
             expires: span("x-expires"),
@@ -153,7 +159,7 @@ impl Settings {
             dead_letter: text("x-dead-letter-exchange").map(|exchange| DeadLetter {
                 exchange: exchange.into(),
                 routing_key: text("x-dead-letter-routing-key").map(BString::from),
-                at_least_once: overflow == Overflow::RejectPublish
+                at_least_once: kind == QueueType::Quorum && overflow == Overflow::RejectPublish
                     && text("x-dead-letter-strategy").is_some_and(|strategy| strategy == "at-least-once"),
             }),
             // RabbitMQ reads 0 as 1.
@@ -165,6 +171,6 @@ impl Settings {
                 }
             },
             single_active: arguments.get("x-single-active-consumer") == Some(Value::Bool(true)),
-        })
+        }
     }
 }

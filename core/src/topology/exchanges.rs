@@ -8,7 +8,7 @@ use crate::names::without_line_breaks;
 use crate::routing::{Binding, Exchange, ExchangeId, Inbound, Routes, Start};
 use crate::{ChannelId, Error, RecordId, refusal};
 use leveret_codec::method::{ExchangeDeclare, ExchangeDeclareOk, ExchangeDelete, ExchangeDeleteOk};
-use leveret_codec::{BStr, BString, Value};
+use leveret_codec::{BStr, Value};
 
 const ALTERNATE: &str = "alternate-exchange";
 
@@ -83,12 +83,13 @@ impl Broker {
             auto_delete: declare.auto_delete,
             internal: declare.internal,
             arguments: declare.arguments.into(),
-            alternate: declare.arguments.get(ALTERNATE).and_then(Value::as_text).map(BString::from),
+            alternate: None,
             routes,
             inbound: Inbound::new(),
             record,
         });
         self.vhosts[vhost].exchanges.insert(declare.exchange.into(), id);
+        self.apply_policy_to_exchange(id);
     }
 
     pub(crate) fn delete_named_exchange(

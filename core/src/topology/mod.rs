@@ -7,10 +7,11 @@ mod queues;
 use crate::arena::Id;
 use crate::broker::Broker;
 use crate::error::Resource;
+use crate::facts::undefine;
 use crate::names::NameMap;
 use crate::queue::QueueId;
 use crate::routing::{ExchangeId, Routes, Start};
-use crate::{ChannelId, Effects, Error, RecordId};
+use crate::{ChannelId, Effects, Error, RecordId, Time, refusal};
 use leveret_codec::method::{ConnectionOpen, ExchangeDeclare};
 use leveret_codec::{BStr, BString};
 
@@ -62,6 +63,36 @@ impl Broker {
             self.vhosts[vhost].record =
                 self.define(vhost, ConnectionOpen { virtual_host: name, ..Default::default() }, out);
         }
+    }
+
+    /// Deletes a virtual host with all that is in it, closing its connections. False if there is none.
+    ///
+    /// # Errors
+    /// It is `/`, which every broker has.
+    pub fn delete_vhost(&mut self, now: Time, name: &BStr, out: &mut dyn Effects) -> Result<bool, Error> {
+        if name == "/" {
+            return Err(refusal!(PreconditionFailed, "the virtual host '/' cannot be deleted"));
+        }
+        let Some(&id) = self.vhost_names.get(name) else { return Ok(false) };
+        self.step(now, out, |broker, out| {
+            let inside = broker.connections.iter().filter(|(_, connection)| connection.vhost == id);
+            let error = refusal!(ConnectionForced, "vhost '{name}' is deleted");
+            for (connection, address) in inside.map(|(id, connection)| (id, connection.address)).collect::<Vec<_>>() {
+                broker.remove_connection(connection, out);
+                error.with_close(0, (0, 0), |close| out.send(address, close, None));
+            }
+            while let Some((_, &queue)) = broker.vhosts[id].queues.last() {
+                broker.delete_queue(queue, None, out);
+            }
+            while let Some((_, &exchange)) = broker.vhosts[id].exchanges.last() {
+                let bindings = broker.remove_exchange(exchange, out);
+                broker.remove_bindings(bindings, out);
+            }
+            broker.unset_where(|[_, vhost, _]| vhost == name, out);
+            broker.vhost_names.shift_remove(name);
+            undefine(broker.vhosts.remove(id).and_then(|vhost| vhost.record), out);
+        });
+        Ok(true)
     }
 
     pub(crate) fn create_vhost(&mut self, name: &BStr) -> VhostId {

@@ -101,7 +101,7 @@ impl Broker {
         }
 
         check_exchange_argument("x-dead-letter-exchange", declare.arguments, resource)?;
-        let settings = Settings::parse(declare.arguments, resource)?;
+        let (settings, policy) = self.settings_for(Settings::check(declare.arguments, resource)?, resource, declare.arguments);
         let unfit = [
             (declare.auto_delete, "auto-delete"),
             (declare.exclusive, "exclusive-owner"),
@@ -122,6 +122,7 @@ impl Broker {
             owner,
             arguments: Settings::with_default_type(declare.arguments),
             settings,
+            policy,
             record,
         }));
         self.vhosts[vhost_id].queues.insert(name, queue);

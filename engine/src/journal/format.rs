@@ -1,7 +1,7 @@
 //! The bytes of the journal. `docs/journal-format.md` describes them for readers.
 
 use leveret_codec::frame::{self, Payload};
-use leveret_codec::{BStr, Frame, Method};
+use leveret_codec::{BStr, Frame, Method, Table};
 use leveret_core::{Holding, RecordId};
 use std::ops::Range;
 use xxhash_rust::xxh3::xxh3_64;
@@ -269,4 +269,13 @@ pub fn decode_definition(bytes: &[u8]) -> Option<(&BStr, Method<'_>)> {
             | Method::ExchangeBind(_)
     );
     is_definition.then_some((BStr::new(vhost), method))
+}
+
+/// A setting is a definition with an empty virtual host, which no other has, and a field table's entries.
+pub fn encode_setting(setting: Table) -> Vec<u8> {
+    [&[0], setting.as_bytes()].concat()
+}
+
+pub fn decode_setting(bytes: &[u8]) -> Option<Table<'_>> {
+    Table::decode(bytes.strip_prefix(&[0])?, u8::MAX).ok()
 }

@@ -222,6 +222,10 @@ impl Journal {
                 self.add_definition(id, &format::encode_definition(vhost, &method));
                 (self.definitions_batch, due) = (self.batch.number, 0);
             }
+            Fact::Set { id, setting } => {
+                self.add_definition(id, &format::encode_setting(setting));
+                (self.definitions_batch, due) = (self.batch.number, 0);
+            }
             Fact::Undefined { id } => {
                 self.settle(id);
                 (self.definitions_batch, due) = (self.batch.number, 0);

@@ -220,13 +220,16 @@ impl Recovery {
         let mut restore = broker.restore(now, last_id, in_doubt);
         for (id, (place, bytes)) in definitions {
             let unreadable = || Flaw::new(segments.position(place), 0, "a definition cannot be read");
-            let (vhost, method) = format::decode_definition(&bytes).ok_or_else(unreadable)?;
-            // Only a salvaged journal can have a binding without its ends, and that is left out.
-            if restore.definition(id, vhost, &method).is_ok() {
+            // Only a salvaged journal can have a binding or a setting for something that is lost, and that is left out.
+            let is_restored = match (format::decode_setting(&bytes), format::decode_definition(&bytes)) {
+                (Some(setting), _) => restore.setting(id, setting).is_ok(),
+                (_, Some((vhost, method @ (Method::QueueBind(_) | Method::ExchangeBind(_))))) => restore.definition(id, vhost, &method).is_ok(),
+                (_, Some((vhost, method))) => restore.definition(id, vhost, &method).map(|()| true).map_err(|_| unreadable())?,
+                (None, None) => return Err(unreadable()),
+            };
+            if is_restored {
                 segments.hold(place);
                 index.insert(id, place, ());
-            } else if !matches!(method, Method::QueueBind(_) | Method::ExchangeBind(_)) {
-                return Err(unreadable());
             }
         }
         for (id, place, Found { queue, expires, summary }) in messages.drain() {

@@ -317,3 +317,42 @@ export interface ConfirmChannel extends Channel {
   /** Waits for every publish so far, and rejects if one is nacked or its confirm is lost. */
   waitForConfirms(): Promise<void>;
 }
+
+/** The `recovery` option of `connect`. Times are in milliseconds. */
+export interface RecoveryOptions {
+  /** False turns recovery off. */
+  enabled?: boolean;
+  /** The first wait, 100 by default. Each next one is `factor` (2) times as long, up to `maxDelay` (30,000). */
+  initialDelay?: number;
+  factor?: number;
+  maxDelay?: number;
+  /** The share by which each wait varies at random. 0.2 by default. */
+  jitter?: number;
+  /** Replaces the four options above. */
+  calculateDelay?: (attempt: number) => number;
+  /** Retries in a row before it gives up. No limit by default. */
+  maxRetries?: number;
+  /** The same, before the first success. */
+  initialMaxRetries?: number;
+  /** Runs after each connect. Channels and consumers do not come back by themselves, so make them here. */
+  setup?: (model: ChannelModel, done: (error?: Error) => void) => unknown;
+  /** With false, `connect` resolves before the first attempt. */
+  waitForConnect?: boolean;
+}
+
+/** The events of a connection with recovery. */
+export interface RecoveryEvents extends Omit<ConnectionEvents, 'close'> {
+  connect: [model: ChannelModel];
+  disconnect: [error: Error];
+  'connect-failed': [error: Error];
+  'reconnect-scheduled': [info: { attempt: number; delay: number; error: Error }];
+  'reconnect-failed': [error: Error];
+}
+
+/** A connection that is opened again whenever it is lost. Its calls wait for the next one that is open. */
+export interface RecoveringChannelModel
+  extends Emitter<RecoveryEvents>,
+    Pick<ChannelModel, 'createChannel' | 'createConfirmChannel' | 'updateSecret' | 'close'> {
+  /** Resolves at the first success. */
+  waitForConnect(): Promise<this>;
+}

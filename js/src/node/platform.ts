@@ -73,3 +73,15 @@ export function onExit(hook: () => void): () => void {
     if (exitHooks.delete(hook) && exitHooks.size === 0) process.off('exit', runExitHooks);
   };
 }
+
+export const cryptography = {
+  scrypt(password: Uint8Array, salt: Uint8Array): Promise<Uint8Array> {
+    const { scrypt }: typeof import('node:crypto') = require('node:crypto');
+    return new Promise((resolve, reject) => scrypt(password, salt, 32, (error, key) => (error ? reject(error) : resolve(key))));
+  },
+};
+
+export function listen(service: Service, options: ListenOptions): Promise<Listener> {
+  const loaded: typeof import('./listen') = require('./listen');
+  return loaded.listen(service, options);
+}

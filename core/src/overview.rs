@@ -1,0 +1,93 @@
+//! Lists of what exists besides queues, for export and for dashboards.
+
+use crate::broker::Broker;
+use crate::channel::Mode;
+use crate::routing::Destination;
+use crate::{Address, ConnectionId};
+use leveret_codec::method::ExchangeDeclare;
+use leveret_codec::{BStr, Table};
+
+/// A binding, under its AMQP names.
+#[derive(Debug, Clone, Copy)]
+#[allow(missing_docs)]
+pub struct BindingInfo<'a> {
+    pub vhost: &'a BStr,
+    pub source: &'a BStr,
+    pub destination: &'a BStr,
+    pub is_to_queue: bool,
+    pub routing_key: &'a BStr,
+    pub arguments: Table<'a>,
+}
+
+/// An open channel.
+#[derive(Debug, Clone, Copy)]
+pub struct ChannelInfo {
+    /// Whose it is.
+    pub address: Address,
+    /// For each new consumer, or 0.
+    pub prefetch: u16,
+    /// For the whole channel, or 0.
+    pub global_prefetch: u16,
+    /// Its subscriptions.
+    pub consumers: u32,
+    /// The messages that it holds.
+    pub unacked: u32,
+    /// Whether it is a confirm channel.
+    pub confirms: bool,
+    /// Whether it is in `tx` mode.
+    pub transactional: bool,
+}
+
+impl Broker {
+    /// The names of the virtual hosts.
+    pub fn vhosts(&self) -> impl Iterator<Item = &BStr> {
+        self.vhost_names.keys().map(AsRef::as_ref)
+    }
+
+    /// Every exchange but the default ones, with its virtual host, as the method that would declare it.
+    pub fn exchanges(&self) -> impl Iterator<Item = (&BStr, ExchangeDeclare<'_>)> {
+        self.exchanges.iter().map(|(_, exchange)| {
+            let declare = ExchangeDeclare {
+                exchange: exchange.name.as_ref(),
+                kind: exchange.routes.kind().into(),
+                durable: exchange.durable,
+                auto_delete: exchange.auto_delete,
+                internal: exchange.internal,
+                arguments: exchange.arguments.as_table(),
+                ..Default::default()
+            };
+            (self.vhosts[exchange.vhost].name.as_ref(), declare)
+        })
+    }
+
+    /// Every binding but the implicit ones of the default exchanges.
+    pub fn bindings(&self) -> impl Iterator<Item = BindingInfo<'_>> {
+        self.exchanges.iter().flat_map(move |(_, source)| {
+            source.routes.bindings().iter().map(move |binding| BindingInfo {
+                vhost: self.vhosts[source.vhost].name.as_ref(),
+                source: source.name.as_ref(),
+                destination: match binding.destination {
+                    Destination::Queue(id) => self.queues[id].definition.name.as_ref(),
+                    Destination::Exchange(id) => self.exchanges[id].name.as_ref(),
+                },
+                is_to_queue: matches!(binding.destination, Destination::Queue(_)),
+                routing_key: binding.key.as_ref(),
+                arguments: binding.arguments.as_table(),
+            })
+        })
+    }
+
+    /// The channels of a connection.
+    pub fn channels(&self, id: ConnectionId) -> impl Iterator<Item = ChannelInfo> {
+        let ids = self.connections.get(id).into_iter().flat_map(|connection| &connection.channels);
+        ids.map(|&id| &self.channels[id]).map(|channel| ChannelInfo {
+            address: channel.address,
+            prefetch: channel.prefetch,
+            global_prefetch: channel.window.limit as u16,
+            consumers: channel.consumers.len() as u32 + u32::from(channel.reply_consumer.is_some()),
+            unacked: channel.unacked.len() as u32,
+            confirms: matches!(channel.mode, Mode::Confirming { .. }),
+            transactional: matches!(channel.mode, Mode::Transactional(_)),
+        })
+    }
+}

@@ -1,0 +1,130 @@
+//! What an operator asks: settings, virtual hosts, and lists of what exists.
+
+use crate::link::{Link, Phase};
+use crate::{Engine, LinkId, Response};
+use leveret_codec::{ArrayBuf, Table, TableBuf, Value};
+use leveret_core::{Broker, Error, refusal};
+use serde::Deserialize;
+use serde_bytes::ByteBuf;
+
+/// A setting is the entries of a field table; see [`Broker::set`]. Lists come back as field tables too, in
+/// [`Response::Tables`], with the keys of RabbitMQ's management API.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[allow(missing_docs)]
+pub enum AdminRequest {
+    CheckSetting { setting: ByteBuf },
+    Set { setting: ByteBuf },
+    /// Answers whether there was one. A user's connections are closed.
+    Unset { setting: ByteBuf },
+    Settings {},
+    /// The user's setting, if there is one.
+    User { name: String },
+    MayRead { user: String, vhost: String, queue: String },
+    /// Creates a virtual host, unless it exists.
+    AddVhost { name: String },
+    /// Answers whether there was one. Its connections are closed, and all that is in it is deleted.
+    DeleteVhost { name: String },
+    Vhosts {},
+    Exchanges {},
+    Bindings {},
+    Connections {},
+}
+
+fn table(bytes: &[u8]) -> Result<Table<'_>, Error> {
+    Table::decode(bytes, 16).map_err(|error| refusal!(PreconditionFailed, "the setting cannot be read: {error}"))
+}
+
+fn tables(tables: impl Iterator<Item = TableBuf>) -> Response {
+    Response::Tables(tables.map(|table| ByteBuf::from(table.as_table().as_bytes())).collect())
+}
+
+fn entries(entries: &[(&str, Value)]) -> TableBuf {
+    entries.iter().copied().collect()
+}
+
+impl Engine {
+    pub(crate) fn admin_request(&mut self, request: AdminRequest) -> Result<Response, Error> {
+        let broker = &mut self.broker;
+        Ok(match request {
+            AdminRequest::CheckSetting { setting } => Broker::check_setting(table(&setting)?).map(|()| Response::Done)?,
+            AdminRequest::Set { setting } => broker.set(self.now, table(&setting)?, &mut self.wire).map(|()| Response::Done)?,
+            AdminRequest::Unset { setting } => {
+                let setting = table(&setting)?;
+                let existed = broker.unset(self.now, setting, &mut self.wire)?;
+                let user = setting.get("name").and_then(Value::as_text).unwrap_or_default();
+                if existed && setting.get("kind") == Some(Value::text("user")) {
+                    let error = refusal!(ConnectionForced, "user '{user}' is deleted");
+                    self.close_where(|link| link.remote.is_some() && link.user == user, &error);
+                }
+                Response::Yes(existed)
+            }
+            AdminRequest::Settings {} => tables(broker.settings().map(TableBuf::from)),
+            AdminRequest::User { name } => tables(broker.user(name.as_str().into()).map(TableBuf::from).into_iter()),
+            AdminRequest::MayRead { user, vhost, queue } => {
+                Response::Yes(broker.may_read(user.as_str().into(), vhost.as_str().into(), queue.as_str().into()))
+            }
+            AdminRequest::AddVhost { name } if !(1..=255).contains(&name.len()) => {
+                return Err(refusal!(PreconditionFailed, "a virtual host's name must have 1 to 255 bytes"));
+            }
+            AdminRequest::AddVhost { name } => {
+                broker.add_vhost(name.as_str().into(), &mut self.wire);
+                Response::Done
+            }
+            AdminRequest::DeleteVhost { name } => Response::Yes(broker.delete_vhost(self.now, name.as_str().into(), &mut self.wire)?),
+            AdminRequest::Vhosts {} => tables(broker.vhosts().map(|name| entries(&[("name", Value::Text(name))]))),
+            AdminRequest::Exchanges {} => tables(broker.exchanges().map(|(vhost, exchange)| {
+                entries(&[
+                    ("name", Value::Text(exchange.exchange)),
+                    ("vhost", Value::Text(vhost)),
+                    ("type", Value::Text(exchange.kind)),
+                    ("durable", Value::Bool(exchange.durable)),
+                    ("auto_delete", Value::Bool(exchange.auto_delete)),
+                    ("internal", Value::Bool(exchange.internal)),
+                    ("arguments", Value::Table(exchange.arguments)),
+                ])
+            })),
+            AdminRequest::Bindings {} => tables(broker.bindings().map(|binding| {
+                entries(&[
+                    ("source", Value::Text(binding.source)),
+                    ("vhost", Value::Text(binding.vhost)),
+                    ("destination", Value::Text(binding.destination)),
+                    ("destination_type", Value::text(if binding.is_to_queue { "queue" } else { "exchange" })),
+                    ("routing_key", Value::Text(binding.routing_key)),
+                    ("arguments", Value::Table(binding.arguments)),
+                ])
+            })),
+            AdminRequest::Connections {} => tables(self.wire.links.iter().filter_map(|(id, link)| self.describe(id as LinkId, link))),
+        })
+    }
+
+    fn describe(&self, id: LinkId, link: &Link) -> Option<TableBuf> {
+        let Phase::Running(connection) = link.phase else { return None };
+        let describe = |channel: leveret_core::ChannelInfo| {
+            entries(&[
+                ("number", Value::U16(channel.address.channel)),
+                ("prefetch_count", Value::U16(channel.prefetch)),
+                ("global_prefetch_count", Value::U16(channel.global_prefetch)),
+                ("consumer_count", Value::U32(channel.consumers)),
+                ("messages_unacknowledged", Value::U32(channel.unacked)),
+                ("confirm", Value::Bool(channel.confirms)),
+                ("transactional", Value::Bool(channel.transactional)),
+            ])
+        };
+        let channels: Vec<_> = self.broker.channels(connection).map(describe).collect();
+        let channels: ArrayBuf = channels.iter().map(|channel| Value::Table(channel.as_table())).collect();
+        Some(entries(&[
+            ("link", Value::U32(id)),
+            ("name", Value::text(&link.name)),
+            ("user", Value::text(&link.user)),
+            ("vhost", Value::text(&link.vhost)),
+            ("state", Value::text(if link.is_blocked { "blocked" } else { "running" })),
+            ("auth_mechanism", Value::text(&link.mechanism)),
+            ("timeout", Value::U16(link.heartbeat)),
+            ("frame_max", Value::U32(link.frame_max)),
+            ("channel_max", Value::U16(link.channel_max)),
+            ("channels_opened", Value::I64(link.channels_opened)),
+            ("channels", Value::Array(channels.as_array())),
+        ]))
+    }
+}

@@ -1,0 +1,64 @@
+import { Buffer } from 'node:buffer';
+import { availableMemory } from '#platform';
+import type { Pipe } from '../net/pipe';
+import type { Gauge, Sink } from './outbox';
+import type { Endpoint, Transport } from './transport';
+
+/** How much the pipe is given ahead. The rest waits in the outbox, where publishers feel it. */
+const PIPE_AHEAD = 512 << 10;
+
+const resolved = Promise.resolve();
+
+/** Joins a client to a broker elsewhere. */
+export class PipeTransport implements Transport, Sink {
+  readonly gauge: Gauge = { unsent: 0, held: 0, limit: 64 << 20, ceiling: availableMemory() / 2 };
+  private endpoint!: Endpoint;
+  private isEnded = false;
+
+  constructor(
+    private readonly pipe: Pipe,
+    readonly usesHeartbeats = true,
+  ) {}
+
+  start(endpoint: Endpoint): void {
+    this.endpoint = endpoint;
+    this.pipe.listen({
+      data: (bytes) => endpoint.receive(bytes, 0, bytes.length),
+      drain: this.flush,
+      close: (error) => this.isEnded || endpoint.lost(error),
+    });
+  }
+
+  wake(): void {
+    resolved.then(this.flush);
+  }
+
+  write(bytes: Buffer, length: number): void {
+    this.pipe.write(Buffer.from(bytes.subarray(0, length)));
+  }
+
+  async end(isBroken: boolean): Promise<void> {
+    const { outbox } = this.endpoint;
+    this.isEnded = true;
+    if (isBroken) outbox.clear();
+    while (!outbox.isEmpty) outbox.take(this);
+    if (isBroken) this.pipe.destroy();
+    else this.pipe.end();
+  }
+
+  private readonly flush = (): void => {
+    if (this.isEnded) return;
+    const { outbox } = this.endpoint;
+    while (!outbox.isEmpty && this.pipe.buffered < PIPE_AHEAD) outbox.take(this);
+    // A publisher that refills at once could otherwise keep the event loop from ever turning.
+    if (!this.isFlushDue) nextTask(this.announce);
+    this.isFlushDue = true;
+  };
+
+  private isFlushDue = false;
+
+  private readonly announce = (): void => {
+    this.isFlushDue = false;
+    if (!this.isEnded) this.endpoint.flushed();
+  };
+}

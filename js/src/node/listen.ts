@@ -1,0 +1,90 @@
+// Opens a port for a broker.
+import { lookup } from 'node:dns/promises';
+import { once } from 'node:events';
+import * as net from 'node:net';
+import type { TLSSocket } from 'node:tls';
+import type { Pipe } from '../net/pipe';
+import type { Listener, ListenOptions, Origin, Service, Visitor } from '../server/listener';
+import { SocketPipe } from './pipes';
+
+/** Sockets beyond the connection limit that are still told why they are refused. Any more are dropped. */
+const SURPLUS_SOCKETS = 128;
+const OPTIONS = ['port', 'host', 'tls', 'protocol', 'origins'];
+
+export function isLoopback(address = ''): boolean {
+  return address === '::1' || (/^(::ffff:)?127\./.test(address) && net.isIP(address) !== 0);
+}
+
+export function originOf(socket: net.Socket): Origin {
+  const subject = (socket as TLSSocket).authorized ? (socket as TLSSocket).getPeerCertificate().subject : undefined;
+  return {
+    name: `${socket.remoteAddress}:${socket.remotePort} -> ${socket.localAddress}:${socket.localPort}`,
+    isLoopback: isLoopback(socket.remoteAddress),
+    identity: typeof subject?.CN === 'string' ? subject.CN : undefined,
+  };
+}
+
+export async function listen(service: Service, options: ListenOptions): Promise<Listener> {
+  const unknown = Object.keys(options).find((name) => !OPTIONS.includes(name));
+  if (unknown) throw new TypeError(`Unknown option '${unknown}'. The options are ${OPTIONS.join(', ')}.`);
+  const { host = '127.0.0.1', protocol = 'amqp', tls } = options;
+  if (protocol !== 'amqp' && protocol !== 'http') throw new TypeError("Option 'protocol' must be 'amqp' or 'http'");
+  if (typeof host !== 'string' || host === '') throw new TypeError("Option 'host' must be a name or an address");
+  const { address } = await lookup(host);
+  if (!isLoopback(address) && !service.broker.admin.hasOwnUser) {
+    throw new Error(
+      `Listening on ${host} needs a user of your own, since 'guest' works only from this machine. ` +
+        "Call broker.setUser(name, password) first, or give 'leveret serve' --user or --definitions.",
+    );
+  }
+
+  const visitors = new Set<Visitor>();
+  const accept = (pipe: Pipe, origin: Origin): Visitor => {
+    const visitor = service.accept(pipe, origin);
+    visitors.add(visitor);
+    visitor.closed.then(() => visitors.delete(visitor));
+    return visitor;
+  };
+  const server = protocol === 'http' ? httpServer({ ...service, accept }, options) : amqpServer({ ...service, accept }, options);
+  server.maxConnections = service.maxConnections + SURPLUS_SOCKETS;
+  const sockets = new Set<net.Socket>();
+  server.on('connection', (socket: net.Socket) => sockets.add(socket.on('close', () => sockets.delete(socket))));
+
+  const defaultPort = (protocol === 'http' ? 15672 : 5672) - (tls ? 1 : 0);
+  await once(server.listen({ port: options.port ?? defaultPort, host: address, backlog: 4096 }), 'listening');
+  // Running out of descriptors fails one accept, and must not end the program.
+  server.on('error', (error) => process.emitWarning(error));
+  const { port } = server.address() as net.AddressInfo;
+  const shown = { '0.0.0.0': '127.0.0.1', '::': '[::1]' }[host] ?? (net.isIPv6(host) ? `[${host}]` : host);
+  let closing: Promise<void> | undefined;
+  const close = async (): Promise<void> => {
+    const closed = once(server.close(), 'close');
+    for (const visitor of visitors) visitor.dismiss('the listener is closing');
+    await Promise.all([...visitors].map((visitor) => visitor.closed));
+    for (const socket of sockets) socket.destroy();
+    await closed;
+  };
+  return {
+    port,
+    url: `${protocol === 'http' ? 'ws' : 'amqp'}${tls ? 's' : ''}://${shown}:${port}`,
+    close: () => {
+      closing ??= close();
+      return closing;
+    },
+  };
+}
+
+function amqpServer(service: Service, { tls }: ListenOptions): net.Server {
+  // The system's keep-alive finds dead clients that turned heartbeats off.
+  const sockets = { noDelay: true, keepAlive: true, keepAliveInitialDelay: 60_000 };
+  const onSocket = (socket: net.Socket) => void service.accept(new SocketPipe(socket), originOf(socket));
+  if (!tls) return net.createServer(sockets, onSocket);
+  const { createServer }: typeof import('node:tls') = require('node:tls');
+  const server = createServer({ handshakeTimeout: service.handshakeTimeout, ...sockets, ...tls }, onSocket);
+  return server.on('tlsClientError', (_, socket) => socket.destroy());
+}
+
+function httpServer(service: Service, options: ListenOptions): net.Server {
+  const { createHttpServer }: typeof import('./http/server') = require('./http/server');
+  return createHttpServer(service, options);
+}

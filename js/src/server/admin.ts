@@ -1,0 +1,136 @@
+import { Buffer } from 'node:buffer';
+import type { Host } from '../host/host';
+import { Reader } from '../protocol/reader';
+import { readEntries, type Table, writeTable } from '../protocol/tables';
+import { Writer } from '../protocol/writer';
+import { hashPassword, type PasswordHash, Passwords } from './passwords';
+
+/** Regular expressions for the names of what a user may declare and delete, publish to, and consume from. */
+export interface Permission {
+  configure: string;
+  write: string;
+  read: string;
+}
+
+/** The last argument of `broker.setUser`. */
+export interface UserOptions {
+  /** By virtual host. A new user gets everything in `/` by default, and an existing one keeps what they have. */
+  permissions?: Record<string, Permission>;
+  /** What the user may do on the HTTP port: `management`, `monitoring` or `administrator`. None by default. */
+  tags?: string[];
+}
+
+/** A user who has logged in. */
+export interface User {
+  name: string;
+  tags: string[];
+}
+
+/** A user, a permission or a policy, with the keys of `definitions.json`. */
+export type Setting = Table & { kind: 'user' | 'permission' | 'policy' };
+
+const EVERYTHING: Permission = { configure: '.*', write: '.*', read: '.*' };
+/** Unknown users are checked against this, so that the time of a refusal does not say who exists. */
+const NOBODY: PasswordHash = { password_hash: Buffer.alloc(48).toString('base64'), hashing_algorithm: 'leveret_scrypt' };
+
+/** The `AdminRequest`s of `engine/src/admin.rs`, and logins. Changes are durable after `sync`. */
+export class Admin {
+  private passwords: Passwords | undefined;
+
+  constructor(
+    private readonly host: Host,
+    private readonly allowsGuest: boolean,
+  ) {}
+
+  /** Rows have the keys of RabbitMQ's management API. */
+  list(what: 'settings' | 'vhosts' | 'exchanges' | 'bindings' | 'connections'): Table[] {
+    return this.tables(what);
+  }
+
+  /** Throws, naming the cause, if `set` would refuse it for what it says. */
+  checkSetting(setting: Setting): void {
+    this.ask('checkSetting', { setting: encode(setting) });
+  }
+
+  set(setting: Setting): void {
+    this.ask('set', { setting: encode(setting) });
+  }
+
+  /** Needs only the keys that name it. Returns whether there was one. */
+  unset(setting: Setting): boolean {
+    return this.ask('unset', { setting: encode(setting) });
+  }
+
+  addVhost(name: string): void {
+    this.ask('addVhost', { name });
+  }
+
+  deleteVhost(name: string): boolean {
+    return this.ask('deleteVhost', { name });
+  }
+
+  mayRead(user: string, vhost: string, queue: string): boolean {
+    return this.ask('mayRead', { user, vhost, queue });
+  }
+
+  /** Takes the `link` of a row of `connections`. */
+  closeConnection(link: number, reason: string): void {
+    this.host.order('forceClose', { link, reason });
+  }
+
+  async sync(): Promise<void> {
+    await this.host.driver?.sync();
+  }
+
+  /** Whether anyone could log in from another machine. */
+  get hasOwnUser(): boolean {
+    return this.list('settings').some(({ kind, name }) => kind === 'user' && name !== 'guest');
+  }
+
+  async setUser(name: string, password: string, options: UserOptions = {}): Promise<void> {
+    if (typeof name !== 'string' || name === '') throw new TypeError("A user's name must be a string that is not empty");
+    if (typeof password !== 'string' || password === '') throw new TypeError('A password must be a string that is not empty');
+    const hash = await hashPassword(password);
+    const [existing] = this.tables('user', { name });
+    const { tags = existing?.tags ?? [], permissions = existing ? undefined : { '/': EVERYTHING } } = options;
+    if (!Array.isArray(tags)) throw new TypeError("Option 'tags' must be an array of names");
+    const grants = Object.entries(permissions ?? {}).map(([vhost, rights]): Setting => ({ kind: 'permission', user: name, vhost, ...rights }));
+    for (const grant of grants) this.checkSetting(grant);
+    this.set({ kind: 'user', name, ...hash, tags });
+    for (const old of this.list('settings')) if (permissions && old.user === name) this.unset(old as Setting);
+    for (const grant of grants) {
+      this.addVhost(grant.vhost as string);
+      this.set(grant);
+    }
+    await this.sync();
+  }
+
+  /** A missing `password` means that a certificate vouches for the user. */
+  async logIn(name: string, password: Uint8Array | undefined, isLoopback: boolean): Promise<User | undefined> {
+    const [user] = this.tables('user', { name });
+    if (name === 'guest' && !(isLoopback && this.allowsGuest)) return undefined;
+    if (name === 'guest' && !user) {
+      return password && Buffer.from(password).toString() === 'guest' ? { name, tags: ['administrator'] } : undefined;
+    }
+    this.passwords ??= new Passwords();
+    const hash = user?.password_hash ? (user as unknown as PasswordHash) : NOBODY;
+    const isRight = !password || (await this.passwords.matches(hash, password));
+    return user && isRight ? { name, tags: (user.tags as string[] | undefined) ?? [] } : undefined;
+  }
+
+  private ask<Result>(name: string, args: object = {}): Result {
+    return this.host.order('admin', { [name]: args });
+  }
+
+  private tables(name: string, args?: object): Table[] {
+    const reader = new Reader();
+    const decode = (bytes: Uint8Array) => readEntries(reader.open(Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length), 0), bytes.length);
+    return this.ask<Uint8Array[]>(name, args).map(decode);
+  }
+}
+
+function encode(setting: Setting): Buffer {
+  const writer = new Writer(512);
+  writeTable(writer, setting);
+  return writer.detach().subarray(4);
+}

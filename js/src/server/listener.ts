@@ -1,0 +1,51 @@
+import type { TlsOptions } from 'node:tls';
+import type { Broker } from '../broker/broker';
+import type { Pipe } from '../net/pipe';
+
+/** The argument of `broker.listen`. */
+export interface ListenOptions {
+  /** 0 picks a free one. By default 5672, or 5671 with TLS; for `http`, 15672 or 15671. */
+  port?: number;
+  /** Loopback by default. Any other address needs a user of your own. */
+  host?: string;
+  /** As for `tls.createServer`. With `requestCert`, a client can log in as its certificate's common name. */
+  tls?: TlsOptions;
+  /** `amqp`, the default, is AMQP over TCP. `http` is the HTTP port, which also takes AMQP over WebSocket. */
+  protocol?: 'amqp' | 'http';
+  /** The origins, such as `https://app.example`, whose pages may use the HTTP port. */
+  origins?: string[];
+}
+
+/** An open port. */
+export interface Listener {
+  port: number;
+  /** What `connect` takes. For the HTTP port it starts with `ws:` or `wss:`. */
+  url: string;
+  /** Stops listening, and closes the connections that came this way. */
+  close(): Promise<void>;
+}
+
+/** What a transport knows of a new client. */
+export interface Origin {
+  name: string;
+  isLoopback: boolean;
+  /** The name in its verified certificate. */
+  identity?: string;
+}
+
+/** A client that a broker has taken on. */
+export interface Visitor {
+  /** Resolves when its pipe has closed. */
+  closed: Promise<void>;
+  /** Closes its connection with 320. */
+  dismiss(reason: string): void;
+}
+
+/** What a listener needs of its broker. */
+export interface Service {
+  broker: Broker;
+  /** Milliseconds. */
+  handshakeTimeout: number;
+  maxConnections: number;
+  accept(pipe: Pipe, origin: Origin): Visitor;
+}

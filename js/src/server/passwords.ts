@@ -1,0 +1,63 @@
+// Password hashes: scrypt for new ones, and RabbitMQ's salted digests for imported users.
+import { Buffer } from 'node:buffer';
+import { cryptography } from '#platform';
+
+/** A hash, under the keys of `definitions.json`. */
+export interface PasswordHash {
+  password_hash: string;
+  hashing_algorithm: string;
+}
+
+const SCRYPT = 'leveret_scrypt';
+const SCRYPT_SALT = 16;
+const RABBITMQ_SALT = 4;
+const DIGESTS: Record<string, 'SHA-256' | 'SHA-512'> = {
+  rabbit_password_hashing_sha256: 'SHA-256',
+  rabbit_password_hashing_sha512: 'SHA-512',
+};
+
+/** The values of `hashing_algorithm` that can be checked. */
+export const HASHING_ALGORITHMS = [SCRYPT, ...Object.keys(DIGESTS)];
+
+let hashing: Promise<unknown> = Promise.resolve();
+
+/** One at a time, because hashing shares its threads with the disk, and a flood of logins must not hold up syncs. */
+function scrypt(password: Uint8Array, salt: Uint8Array): Promise<Uint8Array> {
+  const result = hashing.then(() => cryptography.scrypt(password, salt));
+  hashing = result.catch(() => {});
+  return result;
+}
+
+async function digest(name: string, ...parts: Uint8Array[]): Promise<Buffer> {
+  return Buffer.from(await crypto.subtle.digest(name, Buffer.concat(parts)));
+}
+
+export async function hashPassword(password: string): Promise<PasswordHash> {
+  const salt = crypto.getRandomValues(new Uint8Array(SCRYPT_SALT));
+  const hash = Buffer.concat([salt, await scrypt(Buffer.from(password), salt)]);
+  return { password_hash: hash.toString('base64'), hashing_algorithm: SCRYPT };
+}
+
+/** Checks passwords. It remembers a salted digest of each right one, so that only the first login pays for scrypt. */
+export class Passwords {
+  private readonly secret = crypto.getRandomValues(new Uint8Array(16));
+  private readonly checks = new Map<string, Promise<boolean>>();
+
+  async matches(stored: PasswordHash, password: Uint8Array): Promise<boolean> {
+    const key = `${stored.password_hash} ${(await digest('SHA-256', this.secret, password)).toString('base64')}`;
+    const check = this.checks.get(key) ?? verify(stored, password);
+    this.checks.set(key, check);
+    const isRight = await check.catch(() => false);
+    if (!isRight) this.checks.delete(key);
+    return isRight;
+  }
+}
+
+async function verify({ password_hash, hashing_algorithm }: PasswordHash, password: Uint8Array): Promise<boolean> {
+  const stored = Buffer.from(password_hash, 'base64');
+  const salt = stored.subarray(0, hashing_algorithm === SCRYPT ? SCRYPT_SALT : RABBITMQ_SALT);
+  const expected = stored.subarray(salt.length);
+  const actual = await (hashing_algorithm === SCRYPT ? scrypt(password, salt) : digest(DIGESTS[hashing_algorithm], salt, password));
+  // Every byte is looked at, so that the time says nothing.
+  return actual.length === expected.length && actual.reduce((difference, byte, at) => difference | (byte ^ expected[at]), 0) === 0;
+}

@@ -1,0 +1,114 @@
+import type { Buffer } from 'node:buffer';
+import { startTimer } from '#platform';
+import type { Sink } from '../client/outbox';
+import type { Host, Link, Peer } from '../host/host';
+import type { Pipe } from '../net/pipe';
+
+/** The pipe is paused while this much input waits for the engine. */
+const INPUT_AHEAD = 128 << 10;
+/** A client with this much unsent gets no deliveries. */
+const SLOW_READER = 1 << 20;
+/** Milliseconds that a client has to take its last bytes. */
+const LINGER = 3000;
+
+/** What is known of the client at the other end of a pipe. */
+export interface Caller {
+  /** What reports call it. */
+  name: string;
+  /** Checks a login. Missing for a client that is trusted like one in this process. */
+  logIn?(user: string, password: Uint8Array | undefined): Promise<boolean>;
+  /** The name in its verified certificate. */
+  identity?: string;
+}
+
+/** Joins a client elsewhere to the engine. What it holds for the client stays bounded, however that behaves. */
+export class PipePeer implements Peer {
+  readonly link: Link;
+  /** Resolves when the pipe has closed. */
+  readonly closed: Promise<void>;
+  private readonly chunks: Buffer[] = [];
+  private waiting = 0;
+  private isSlow = false;
+  private hasHungUp = false;
+  private stopLingering = (): void => {};
+
+  /** @param mostUnsent Replies alone can pile up too. At this many bytes the client is not read, and at twice it is cut off. */
+  constructor(
+    private readonly host: Host,
+    private readonly pipe: Pipe,
+    private readonly caller: Caller,
+    private readonly mostUnsent: number,
+  ) {
+    const remote = caller.logIn && (caller.identity ? { identity: caller.identity } : {});
+    this.link = host.open(this, remote ? { name: caller.name, remote } : { name: caller.name });
+    this.closed = new Promise((resolve) => {
+      const close = (error?: Error): void => {
+        this.onClose(error);
+        resolve();
+      };
+      pipe.listen({ data: (bytes) => this.onData(bytes), drain: () => this.onDrain(), close });
+    });
+  }
+
+  pull(sink: Sink): boolean {
+    if (this.pipe.buffered > this.mostUnsent && !this.hasHungUp) return false;
+    const wasFull = this.waiting > INPUT_AHEAD;
+    for (const chunk of this.chunks.splice(0)) sink.write(chunk, chunk.length);
+    this.waiting = 0;
+    if (wasFull) this.pipe.setPaused(false);
+    return false;
+  }
+
+  caughtUp(): void {
+    if (this.hasHungUp && this.chunks.length === 0) this.host.close(this.link);
+  }
+
+  receive(bytes: Buffer, start: number, end: number): void {
+    if (this.hasHungUp || start === end) return;
+    this.pipe.write(bytes.subarray(start, end));
+    if (this.pipe.buffered > 2 * this.mostUnsent) this.pipe.destroy();
+    else if (this.pipe.buffered > SLOW_READER) this.setSlow(true);
+  }
+
+  ended(): void {
+    if (this.hasHungUp) return;
+    this.pipe.end();
+    this.stopLingering = startTimer(() => this.pipe.destroy(), LINGER, false);
+  }
+
+  async logIn(): Promise<void> {
+    const link = this.link.id;
+    const { user, password } = this.host.request<{ user: string; password?: Uint8Array }>('credentials', { link });
+    const isAccepted = (await this.caller.logIn?.(user, password).catch(() => false)) === true;
+    if (!this.link.isClosed) this.host.order('logIn', { link, isAccepted });
+  }
+
+  private onData(bytes: Buffer): void {
+    if (this.link.isClosed) return;
+    this.chunks.push(bytes);
+    this.waiting += bytes.length;
+    if (this.waiting > INPUT_AHEAD) this.pipe.setPaused(true);
+    this.host.wake(this.link);
+  }
+
+  private onDrain(): void {
+    if (this.pipe.buffered > SLOW_READER / 2) return;
+    this.setSlow(false);
+    if (this.chunks.length > 0) this.host.wake(this.link);
+  }
+
+  /** What it sent before it hung up still counts, such as its last acks. It gets nothing more meanwhile. */
+  private onClose(error?: Error): void {
+    this.hasHungUp = true;
+    this.stopLingering();
+    if (error && this.link.isBacklogged) this.host.close(this.link);
+    this.setSlow(true);
+    this.host.wake(this.link);
+  }
+
+  private setSlow(isPaused: boolean): void {
+    if (this.isSlow === isPaused || this.link.isClosed) return;
+    this.isSlow = isPaused;
+    this.host.order('pause', { link: this.link.id, isPaused });
+  }
+}
