@@ -135,7 +135,7 @@ impl Broker {
             prefetch: 0,
             window: Window::default(),
             is_flowing: true,
- is_paused: connection.is_paused,
+            is_paused: connection.is_paused,
             throttled: BTreeMap::new(),
             last_resumed: None,
             last_declared: BString::default(),

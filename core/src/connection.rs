@@ -106,6 +106,12 @@ impl Broker {
         self.messages.memory() + (self.exits.len() * size_of::<Exit>()) as u64
     }
 
+    /// Whether any connection has been told to stop publishing.
+    #[inline]
+    pub fn is_blocking(&self) -> bool {
+        !self.blocked.is_empty()
+    }
+
     /// Takes effect with the next call.
     pub fn set_storage_room(&mut self, room: StorageRoom) {
         self.storage_room = room;

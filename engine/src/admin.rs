@@ -13,18 +13,34 @@ use serde_bytes::ByteBuf;
 #[serde(rename_all = "camelCase")]
 #[allow(missing_docs)]
 pub enum AdminRequest {
-    CheckSetting { setting: ByteBuf },
-    Set { setting: ByteBuf },
+    CheckSetting {
+        setting: ByteBuf,
+    },
+    Set {
+        setting: ByteBuf,
+    },
     /// Answers whether there was one. A user's connections are closed.
-    Unset { setting: ByteBuf },
+    Unset {
+        setting: ByteBuf,
+    },
     Settings {},
     /// The user's setting, if there is one.
-    User { name: String },
-    MayRead { user: String, vhost: String, queue: String },
+    User {
+        name: String,
+    },
+    MayRead {
+        user: String,
+        vhost: String,
+        queue: String,
+    },
     /// Creates a virtual host, unless it exists.
-    AddVhost { name: String },
+    AddVhost {
+        name: String,
+    },
     /// Answers whether there was one. Its connections are closed, and all that is in it is deleted.
-    DeleteVhost { name: String },
+    DeleteVhost {
+        name: String,
+    },
     Vhosts {},
     Exchanges {},
     Bindings {},
@@ -47,8 +63,12 @@ impl Engine {
     pub(crate) fn admin_request(&mut self, request: AdminRequest) -> Result<Response, Error> {
         let broker = &mut self.broker;
         Ok(match request {
-            AdminRequest::CheckSetting { setting } => Broker::check_setting(table(&setting)?).map(|()| Response::Done)?,
-            AdminRequest::Set { setting } => broker.set(self.now, table(&setting)?, &mut self.wire).map(|()| Response::Done)?,
+            AdminRequest::CheckSetting { setting } => {
+                Broker::check_setting(table(&setting)?).map(|()| Response::Done)?
+            }
+            AdminRequest::Set { setting } => {
+                broker.set(self.now, table(&setting)?, &mut self.wire).map(|()| Response::Done)?
+            }
             AdminRequest::Unset { setting } => {
                 let setting = table(&setting)?;
                 let existed = broker.unset(self.now, setting, &mut self.wire)?;
@@ -71,7 +91,9 @@ impl Engine {
                 broker.add_vhost(name.as_str().into(), &mut self.wire);
                 Response::Done
             }
-            AdminRequest::DeleteVhost { name } => Response::Yes(broker.delete_vhost(self.now, name.as_str().into(), &mut self.wire)?),
+            AdminRequest::DeleteVhost { name } => {
+                Response::Yes(broker.delete_vhost(self.now, name.as_str().into(), &mut self.wire)?)
+            }
             AdminRequest::Vhosts {} => tables(broker.vhosts().map(|name| entries(&[("name", Value::Text(name))]))),
             AdminRequest::Exchanges {} => tables(broker.exchanges().map(|(vhost, exchange)| {
                 entries(&[
@@ -94,7 +116,9 @@ impl Engine {
                     ("arguments", Value::Table(binding.arguments)),
                 ])
             })),
-            AdminRequest::Connections {} => tables(self.wire.links.iter().filter_map(|(id, link)| self.describe(id as LinkId, link))),
+            AdminRequest::Connections {} => {
+                tables(self.wire.links.iter().filter_map(|(id, link)| self.describe(id as LinkId, link)))
+            }
         })
     }
 

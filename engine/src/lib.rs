@@ -17,8 +17,8 @@ mod request;
 mod storage;
 mod wire;
 
-pub use journal::{Flaw, Layout, Operation, SegmentInfo, Survey};
 pub use admin::AdminRequest;
+pub use journal::{Flaw, Layout, Operation, SegmentInfo, Survey};
 pub use liveness::TICK;
 pub use login::{Credentials, Remote};
 pub use request::{Request, Response};
@@ -60,7 +60,13 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { frame_max: 131_072, channel_max: 2047, heartbeat: 60, handshake_timeout: 10_000, max_connections: 10_000 }
+        Self {
+            frame_max: 131_072,
+            channel_max: 2047,
+            heartbeat: 60,
+            handshake_timeout: 10_000,
+            max_connections: 10_000,
+        }
     }
 }
 
@@ -99,7 +105,7 @@ impl From<Event> for u32 {
             Event::Status => 5,
             Event::Drops => 6,
             Event::Storage => 7,
- Event::Login(link) => 8 | link << 4,
+            Event::Login(link) => 8 | link << 4,
         }
     }
 }
@@ -109,6 +115,7 @@ impl From<Event> for u32 {
 struct Status {
     deadline: Micros,
     awaited: bool,
+    is_blocking: bool,
     /// Memory use in coarse steps, so that it rarely changes.
     memory_step: u64,
 }
@@ -137,9 +144,9 @@ impl Engine {
             wire: Wire::default(),
             now: Time::default(),
             readable: VecDeque::new(),
-            status: Status { deadline: NEVER, awaited: false, memory_step: 0 },
+            status: Status { deadline: NEVER, awaited: false, is_blocking: false, memory_step: 0 },
             remote_links: 0,
- storage: Default::default(),
+            storage: Default::default(),
             looked_at: Vec::new(),
         }
     }
@@ -182,6 +189,7 @@ impl Engine {
         let status = Status {
             deadline: self.broker.deadline().min(journal_deadline),
             awaited: self.broker.deadline_is_awaited(),
+            is_blocking: self.broker.is_blocking(),
             memory_step: self.broker.memory_used() / (self.broker.config().memory_limit / 64 + 1),
         };
         if std::mem::replace(&mut self.status, status) != status {
@@ -193,7 +201,11 @@ impl Engine {
     pub fn poll(&mut self) -> Event {
         match self.wire.events.pop_front() {
             Some(event) => event,
-            None if !self.broker.has_work() && self.readable.iter().all(|&id| self.wire.links[id as usize].is_stalled) => Event::Idle,
+            None if !self.broker.has_work()
+                && self.readable.iter().all(|&id| self.wire.links[id as usize].is_stalled) =>
+            {
+                Event::Idle
+            }
             None if !self.storage_has_room() => Event::Idle,
             None => Event::Busy,
         }

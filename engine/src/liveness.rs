@@ -26,7 +26,9 @@ pub(crate) struct Quiet {
 impl Engine {
     pub(crate) fn tick(&mut self) {
         for id in 0..self.wire.links.capacity() as LinkId {
-            let Some(link) = self.wire.links.get_mut(id as usize).filter(|link| link.remote.is_some()) else { continue };
+            let Some(link) = self.wire.links.get_mut(id as usize).filter(|link| link.remote.is_some()) else {
+                continue;
+            };
             let (quiet, interval) = (&mut link.quiet, u32::from(link.heartbeat) * TICKS_A_SECOND);
             // While we do not read a client, its silence is our doing.
             quiet.unheard = if link.is_readable { 0 } else { quiet.unheard.saturating_add(1) };

@@ -54,7 +54,10 @@ fn parse(mechanism: &BStr, response: &[u8], identity: Option<&String>) -> Option
 
 /// The same whatever was wrong, so that it does not tell which users exist.
 fn refused(mechanism: &BStr) -> Error {
-    refusal!(AccessRefused, "Login was refused using authentication mechanism {mechanism}. For details see the broker logfile.")
+    refusal!(
+        AccessRefused,
+        "Login was refused using authentication mechanism {mechanism}. For details see the broker logfile."
+    )
 }
 
 impl Engine {
@@ -62,12 +65,14 @@ impl Engine {
         let offered = start_ok.client_properties.get("capabilities").and_then(Value::as_table).unwrap_or_default();
         let offers = |name| offered.get(name) == Some(Value::Bool(true));
         let link = self.wire.link(id);
-        link.capabilities = Capabilities { blocked: offers("connection.blocked"), cancel_notify: offers("consumer_cancel_notify") };
+        link.capabilities =
+            Capabilities { blocked: offers("connection.blocked"), cancel_notify: offers("consumer_cancel_notify") };
         if let Some(name) = start_ok.client_properties.get("connection_name").and_then(Value::as_text) {
             link.name = name.to_string();
         }
         let identity = link.remote.as_ref().and_then(|remote| remote.identity.as_ref());
-        let credentials = parse(start_ok.mechanism, start_ok.response, identity).ok_or_else(|| refused(start_ok.mechanism))?;
+        let credentials =
+            parse(start_ok.mechanism, start_ok.response, identity).ok_or_else(|| refused(start_ok.mechanism))?;
         (link.user, link.mechanism) = (credentials.user.as_str().into(), start_ok.mechanism.into());
         link.phase = Phase::Authenticating;
         if link.remote.is_none() {

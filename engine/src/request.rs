@@ -2,7 +2,9 @@
 
 use crate::link::{Link, Phase};
 use crate::reports::*;
-use crate::{AdminRequest, Credentials, Remote, Engine, Event, Limits, LinkId, Operation, SegmentInfo, StorageRequest, Survey};
+use crate::{
+    AdminRequest, Credentials, Engine, Event, Limits, LinkId, Operation, Remote, SegmentInfo, StorageRequest, Survey,
+};
 use leveret_core::{Error, NEVER, RecordId, refusal};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -61,6 +63,8 @@ pub enum Response {
         deadline: f64,
         /// Whether a program could be waiting for what the deadline brings.
         awaited: bool,
+        /// Whether a publisher waits for room.
+        is_blocking: bool,
         memory_used: f64,
         memory_limit: f64,
         memory_ceiling: f64,
@@ -131,6 +135,7 @@ impl Engine {
             Request::Storage(request) => self.storage_request(request)?,
             Request::Status {} => Response::Status {
                 deadline: if self.status.deadline == NEVER { f64::INFINITY } else { millis(self.status.deadline) },
+                is_blocking: self.status.is_blocking,
                 awaited: self.status.awaited,
                 memory_used: self.broker.memory_used() as f64,
                 memory_limit: self.broker.config().memory_limit as f64,
@@ -196,7 +201,8 @@ impl Engine {
     }
 
     pub(crate) fn close_where(&mut self, is_meant: impl Fn(&Link) -> bool, error: &Error) {
-        let links: Vec<_> = self.wire.links.iter().filter(|(_, link)| is_meant(link)).map(|(id, _)| id as LinkId).collect();
+        let links: Vec<_> =
+            self.wire.links.iter().filter(|(_, link)| is_meant(link)).map(|(id, _)| id as LinkId).collect();
         links.into_iter().for_each(|id| self.refuse(id, error, (0, 0)));
     }
 

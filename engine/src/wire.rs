@@ -97,7 +97,7 @@ impl Wire {
             Method::ConnectionClose(_) | Method::ConnectionCloseOk(_) => {
                 self.retire_channels(id);
                 let link = self.link(id);
- (link.phase, link.is_stalled, link.quiet.waiting) = (Phase::Closing, false, 0);
+                (link.phase, link.is_stalled, link.quiet.waiting) = (Phase::Closing, false, 0);
             }
             Method::ConnectionBlocked(_) | Method::ConnectionUnblocked(_) => {
                 self.has_new_confirms = true;

@@ -14,7 +14,10 @@ type Url = string | Options.Connect;
  * Opens a connection to a broker in this process, such as `memory:` or `file:./data`, or to one on a network, such as
  * `amqp://host`. Calls with one location share one broker. No URL means `amqp://localhost`.
  */
-export function connect(url: Url, options: SocketOptions & { recovery: RecoveryOptions | true }): Promise<api.RecoveringChannelModel>;
+export function connect(
+  url: Url,
+  options: SocketOptions & { recovery: RecoveryOptions | true },
+): Promise<api.RecoveringChannelModel>;
 export function connect(url?: Url, options?: SocketOptions): Promise<ChannelModel>;
 export async function connect(
   url?: Url,
@@ -37,9 +40,15 @@ function opener(url: Url, options: SocketOptions): () => Promise<ChannelModel> {
   const { address, login } = parseUrl(url, options);
   return async () => {
     const timeout = new AbortController();
-    const stop = options.timeout ? startTimer(() => timeout.abort(new Error('connect ETIMEDOUT')), options.timeout, true) : undefined;
+    const stop = options.timeout
+      ? startTimer(() => timeout.abort(new Error('connect ETIMEDOUT')), options.timeout, true)
+      : undefined;
     try {
-      return await openConnection(new PipeTransport(await openPipe(address, options, timeout.signal)), login, timeout.signal);
+      return await openConnection(
+        new PipeTransport(await openPipe(address, options, timeout.signal)),
+        login,
+        timeout.signal,
+      );
     } finally {
       stop?.();
     }

@@ -20,5 +20,7 @@ export { IllegalOperationError } from './client/errors';
 export type * from './client/types';
 export { connect } from './connect';
 export type { EngineName } from './host/engine';
+export type { Permission, UserOptions } from './server/admin';
+export type { Listener, ListenOptions } from './server/listener';
 export type { Flaw, Survey } from './storage/recovery';
 export type { Layout, Segment, Storage } from './storage/storage';

@@ -159,7 +159,8 @@ impl Settings {
             dead_letter: text("x-dead-letter-exchange").map(|exchange| DeadLetter {
                 exchange: exchange.into(),
                 routing_key: text("x-dead-letter-routing-key").map(BString::from),
-                at_least_once: kind == QueueType::Quorum && overflow == Overflow::RejectPublish
+                at_least_once: kind == QueueType::Quorum
+                    && overflow == Overflow::RejectPublish
                     && text("x-dead-letter-strategy").is_some_and(|strategy| strategy == "at-least-once"),
             }),
             // RabbitMQ reads 0 as 1.

@@ -122,9 +122,14 @@ impl Broker {
     }
 
     /// The settings of one kind in one virtual host, with their names.
-    pub(crate) fn settings_in<'a>(&'a self, kind: &'a str, vhost: &'a BStr) -> impl Iterator<Item = (&'a BString, &'a Meaning)> {
+    pub(crate) fn settings_in<'a>(
+        &'a self,
+        kind: &'a str,
+        vhost: &'a BStr,
+    ) -> impl Iterator<Item = (&'a BString, &'a Meaning)> {
         let from = self.settings.range([kind.into(), vhost.into(), BString::default()]..);
-        from.take_while(move |(key, _)| key[0] == kind && key[1] == vhost).map(|(key, setting)| (&key[2], &setting.meaning))
+        from.take_while(move |(key, _)| key[0] == kind && key[1] == vhost)
+            .map(|(key, setting)| (&key[2], &setting.meaning))
     }
 }
 

@@ -36,8 +36,12 @@ impl Permission {
     }
 
     fn check(&self, access: Access, resource: Resource, user: &BStr) -> Result<(), Error> {
-        let resource = Resource { name: if resource.name.is_empty() { "amq.default".into() } else { resource.name }, ..resource };
-        if self.0[access as usize].as_ref().is_some_and(|pattern| pattern.is_match(&String::from_utf8_lossy(resource.name))) {
+        let resource =
+            Resource { name: if resource.name.is_empty() { "amq.default".into() } else { resource.name }, ..resource };
+        if self.0[access as usize]
+            .as_ref()
+            .is_some_and(|pattern| pattern.is_match(&String::from_utf8_lossy(resource.name)))
+        {
             return Ok(());
         }
         Err(refusal!(AccessRefused, "{} access to {resource} refused for user '{user}'", NAMES[access as usize]))
@@ -61,7 +65,8 @@ impl Broker {
 
     /// Whether a user may read from a queue, for a host that shows messages by another way than AMQP.
     pub fn may_read(&self, user: &BStr, vhost: &BStr, name: &BStr) -> bool {
-        let allows = |permission: Arc<Permission>| permission.check(Read, Resource { kind: "queue", name, vhost }, user).is_ok();
+        let allows =
+            |permission: Arc<Permission>| permission.check(Read, Resource { kind: "queue", name, vhost }, user).is_ok();
         self.permission(user, vhost).is_ok_and(|permission| permission.is_none_or(allows))
     }
 
@@ -83,7 +88,11 @@ impl Broker {
         if let Some(permission) = &connection.permission
             && connection.last_written.as_ref().is_none_or(|last| last != exchange)
         {
-            permission.check(Write, self.vhosts[connection.vhost].exchange_resource(exchange), connection.user.as_ref())?;
+            permission.check(
+                Write,
+                self.vhosts[connection.vhost].exchange_resource(exchange),
+                connection.user.as_ref(),
+            )?;
             connection.last_written = Some(exchange.into());
         }
         Ok(())
@@ -97,19 +106,24 @@ impl Broker {
         let queue = |access, name: &BStr| {
             permission.check(access, vhost.queue_resource(&without_line_breaks(channel.expand(name)?)), user)
         };
-        let exchange = |access, name: &BStr| permission.check(access, vhost.exchange_resource(&without_line_breaks(name)), user);
+        let exchange =
+            |access, name: &BStr| permission.check(access, vhost.exchange_resource(&without_line_breaks(name)), user);
         match *method {
             Method::QueueDeclare(declare) if !declare.passive && !declare.queue.starts_with(REPLY_TO.as_bytes()) => {
                 let name = without_line_breaks(declare.queue);
                 let name = if name.is_empty() { SERVER_NAMED.into() } else { &*name };
                 queue(Configure, name)?;
                 let dead_letters = declare.arguments.get("x-dead-letter-exchange").and_then(Value::as_text);
-                dead_letters.map_or(Ok(()), |target| queue(Read, name).and(permission.check(Write, vhost.exchange_resource(target), user)))
+                dead_letters.map_or(Ok(()), |target| {
+                    queue(Read, name).and(permission.check(Write, vhost.exchange_resource(target), user))
+                })
             }
             Method::ExchangeDeclare(declare) if !declare.passive => {
                 exchange(Configure, declare.exchange)?;
                 let alternate = declare.arguments.get("alternate-exchange").and_then(Value::as_text);
-                alternate.map_or(Ok(()), |target| exchange(Read, declare.exchange).and(permission.check(Write, vhost.exchange_resource(target), user)))
+                alternate.map_or(Ok(()), |target| {
+                    exchange(Read, declare.exchange).and(permission.check(Write, vhost.exchange_resource(target), user))
+                })
             }
             Method::QueueDelete(delete) => queue(Configure, delete.queue),
             Method::ExchangeDelete(delete) => exchange(Configure, delete.exchange),
@@ -124,4 +138,3 @@ impl Broker {
         }
     }
 }
-

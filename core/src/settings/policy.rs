@@ -43,14 +43,20 @@ impl Policy {
         }
         let definition = setting.get("definition").and_then(Value::as_table);
         let definition = definition.ok_or_else(|| refusal!(PreconditionFailed, "'definition' must be an object"))?;
-        if let Some((key, _)) = definition.iter().find(|(key, _)| *key != ALTERNATE && !QUEUE_KEYS.iter().any(|known| key == known)) {
+        if let Some((key, _)) =
+            definition.iter().find(|(key, _)| *key != ALTERNATE && !QUEUE_KEYS.iter().any(|known| key == known))
+        {
             return Err(refusal!(PreconditionFailed, "the policy key '{key}' is not supported"));
         }
         let is_count = |key| ["delivery-limit", "consumer-timeout"].contains(&key);
-        if let Some(key) = QUEUE_KEYS.into_iter().find(|&key| is_count(key) && definition.get(key).is_some_and(|value| value.as_integer().is_none())) {
+        if let Some(key) = QUEUE_KEYS
+            .into_iter()
+            .find(|&key| is_count(key) && definition.get(key).is_some_and(|value| value.as_integer().is_none()))
+        {
             return Err(refusal!(PreconditionFailed, "'{key}' must be an integer"));
         }
-        let arguments: TableBuf = QUEUE_KEYS.iter().filter_map(|key| Some((format!("x-{key}"), definition.get(key)?))).collect();
+        let arguments: TableBuf =
+            QUEUE_KEYS.iter().filter_map(|key| Some((format!("x-{key}"), definition.get(key)?))).collect();
         // The quorum type knows every key. The exchange that a routing key needs may come from the queue.
         let mut sample = arguments.clone();
         sample.push("x-queue-type", Value::text("quorum"));
@@ -74,14 +80,21 @@ impl Broker {
             Meaning::Policy(policy) => Some((name, policy)),
             _ => None,
         });
-        let applies = |policy: &Policy| policy.applies_to == "all" || kinds.iter().any(|kind| policy.applies_to == *kind);
-        let matching = policies.filter(|(_, policy)| applies(policy) && policy.pattern.is_match(&String::from_utf8_lossy(name)));
+        let applies =
+            |policy: &Policy| policy.applies_to == "all" || kinds.iter().any(|kind| policy.applies_to == *kind);
+        let matching =
+            policies.filter(|(_, policy)| applies(policy) && policy.pattern.is_match(&String::from_utf8_lossy(name)));
         matching.max_by_key(|(_, policy)| policy.priority)
     }
 
     /// A queue's arguments and its policy together, with the policy's name. Of two limits the lower holds, and
     /// otherwise the argument does, except for a quorum queue's overflow.
-    pub(crate) fn settings_for(&self, kind: QueueType, queue: Resource, arguments: Table) -> (Settings, Option<BString>) {
+    pub(crate) fn settings_for(
+        &self,
+        kind: QueueType,
+        queue: Resource,
+        arguments: Table,
+    ) -> (Settings, Option<BString>) {
         let kinds = ["queues", ["classic_queues", "quorum_queues"][kind as usize]];
         let Some((name, policy)) = self.policy_for(queue.vhost, queue.name, &kinds) else {
             return (Settings::read(kind, arguments), None);

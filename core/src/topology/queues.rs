@@ -101,7 +101,8 @@ impl Broker {
         }
 
         check_exchange_argument("x-dead-letter-exchange", declare.arguments, resource)?;
-        let (settings, policy) = self.settings_for(Settings::check(declare.arguments, resource)?, resource, declare.arguments);
+        let (settings, policy) =
+            self.settings_for(Settings::check(declare.arguments, resource)?, resource, declare.arguments);
         let unfit = [
             (declare.auto_delete, "auto-delete"),
             (declare.exclusive, "exclusive-owner"),

@@ -28,7 +28,7 @@ use std::collections::{BTreeMap, VecDeque};
 /// Acks wait this long for a batch that must be synced anyway, since nobody waits for them.
 const LAZY_DELAY: Micros = 50_000;
 /// Clients are not read while this many bytes wait for their turn to be written.
-const MOST_UNWRITTEN: usize = 8 << 20;
+const MOST_UNWRITTEN: usize = 4 << 20;
 
 /// How a storage wants the journal cut. Sizes are in bytes.
 #[derive(Debug, Clone, Copy, Deserialize)]
@@ -312,7 +312,7 @@ impl Journal {
             self.durable = header;
             self.segments.get(segment).size = offset + length;
         }
-        if change.bytes.capacity() <= MOST_UNWRITTEN / 2 {
+        if change.bytes.capacity() <= 2 * MOST_UNWRITTEN {
             self.spare = change.bytes;
         }
     }

@@ -223,8 +223,12 @@ impl Recovery {
             // Only a salvaged journal can have a binding or a setting for something that is lost, and that is left out.
             let is_restored = match (format::decode_setting(&bytes), format::decode_definition(&bytes)) {
                 (Some(setting), _) => restore.setting(id, setting).is_ok(),
-                (_, Some((vhost, method @ (Method::QueueBind(_) | Method::ExchangeBind(_))))) => restore.definition(id, vhost, &method).is_ok(),
-                (_, Some((vhost, method))) => restore.definition(id, vhost, &method).map(|()| true).map_err(|_| unreadable())?,
+                (_, Some((vhost, method @ (Method::QueueBind(_) | Method::ExchangeBind(_))))) => {
+                    restore.definition(id, vhost, &method).is_ok()
+                }
+                (_, Some((vhost, method))) => {
+                    restore.definition(id, vhost, &method).map(|()| true).map_err(|_| unreadable())?
+                }
                 (None, None) => return Err(unreadable()),
             };
             if is_restored {

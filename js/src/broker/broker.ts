@@ -8,6 +8,9 @@ import { systemClock } from '../host/clock';
 import type { Binding, EngineName } from '../host/engine';
 import { Host } from '../host/host';
 import { LocalTransport } from '../host/local-transport';
+import { Admin, type UserOptions } from '../server/admin';
+import type { Listener, ListenOptions } from '../server/listener';
+import { Reception } from '../server/reception';
 import { check, type OnProgress, salvage } from '../storage/copies';
 import { Driver } from '../storage/driver';
 import type { Survey } from '../storage/recovery';
@@ -57,6 +60,10 @@ export class Broker extends BrokerEmitter {
   readonly engine: EngineName;
   /** What opening found in the storage. Missing if the broker keeps nothing. */
   recovered: Survey | undefined;
+  /** @internal */
+  readonly admin: Admin;
+  /** @internal */
+  readonly reception: Reception;
   private readonly host: Host;
   private readonly transports = new Set<LocalTransport>();
   private connectionCount = 0;
@@ -71,6 +78,8 @@ export class Broker extends BrokerEmitter {
       drops: bindContext(() => this.emitDrops()),
       failed: (error) => this.onFailure(error),
     });
+    this.admin = new Admin(this.host, options.guest ?? true);
+    this.reception = new Reception(this, this.host, options);
     this.watchDropListeners();
   }
 
@@ -137,7 +146,7 @@ export class Broker extends BrokerEmitter {
     const broker = new Broker(await loadBinding(options.engine), options);
     try {
       if (storage) broker.recovered = (await Driver.open(broker.host, storage())).found;
-      for (const name of options.vhosts ?? []) broker.host.order('addVhost', { name });
+      for (const name of options.vhosts ?? []) broker.admin.addVhost(name);
       return broker;
     } catch (error) {
       broker.host.stop();
@@ -165,6 +174,29 @@ export class Broker extends BrokerEmitter {
     });
     this.transports.add(transport);
     return openConnection(transport, { vhost, clientProperties, credentials: credentials.plain('guest', 'guest') });
+  }
+
+  /** @internal */
+  get isClosing(): boolean {
+    return this.closing !== undefined;
+  }
+
+  /** Opens a port for any AMQP 0-9-1 client. It keeps the process alive until it or the broker is closed. */
+  async listen(options: ListenOptions = {}): Promise<Listener> {
+    if (this.closing) throw new Error('The broker is closed');
+    return this.reception.listen(options);
+  }
+
+  /** Adds a user for clients on a network, or changes one. Only a hash of the password is kept. */
+  setUser(name: string, password: string, options?: UserOptions): Promise<void> {
+    return this.admin.setUser(name, password, options);
+  }
+
+  /** Removes a user and closes their connections. Resolves to whether there was one. */
+  async deleteUser(name: string): Promise<boolean> {
+    const existed = this.admin.unset({ kind: 'user', name });
+    await this.admin.sync();
+    return existed;
   }
 
   /** Every queue, sorted by virtual host and name. */
@@ -237,7 +269,7 @@ export class Broker extends BrokerEmitter {
 
   private async release(error?: Error): Promise<void> {
     try {
-      await this.host.driver?.release(error);
+      await Promise.all([this.reception.close(), this.host.driver?.release(error)]);
     } finally {
       this.unshare();
       isolate(() => this.emit('close'));

@@ -1,5 +1,7 @@
 import { schemes } from '#platform';
+import type { ChannelModel } from '../client/types';
 import { isStorage, type Storage } from '../storage/storage';
+import type { LocalConnectOptions } from './broker';
 
 /** Where a broker in this process keeps its messages. */
 export interface Location {
@@ -7,6 +9,8 @@ export interface Location {
   key?: string;
   /** Missing if it keeps nothing. */
   storage?: () => Storage;
+  /** Set if the broker may belong to another tab. */
+  connect?(options: LocalConnectOptions): Promise<ChannelModel>;
 }
 
 /** A kind of durable location. */

@@ -20,6 +20,18 @@ export interface BrokerOptions {
   unroutable?: 'ack' | 'nack';
   /** Virtual hosts to create besides `/`. */
   vhosts?: string[];
+  /** With false, `guest` cannot log in over a network, not even from this machine. */
+  guest?: boolean;
+  /** The largest frame that a client may choose. 131,072 by default. */
+  frameMax?: number;
+  /** The most channels on a connection. 2047 by default. */
+  channelMax?: number;
+  /** The most connections over networks. 10,000 by default. */
+  maxConnections?: number;
+  /** How long a client may take from connecting until its connection is open. 10,000 by default. */
+  handshakeTimeout?: number;
+  /** The heartbeat interval that clients are offered, in seconds. 60 by default, and 0 is none. */
+  heartbeat?: number;
 }
 
 type Rule = [expected: string, accepts: (value: unknown) => boolean];
@@ -41,6 +53,12 @@ const RULES: Record<keyof BrokerOptions, Rule> = {
   maxTableNesting: integer(1, 250),
   consumerTimeout: integer(1, Number.MAX_SAFE_INTEGER),
   unroutable: oneOf('ack', 'nack'),
+  guest: ['true or false', (value) => typeof value === 'boolean'],
+  frameMax: integer(4096, 512 << 10),
+  channelMax: integer(1, 65535),
+  maxConnections: integer(1, 1_000_000),
+  handshakeTimeout: integer(1, 2 ** 31 - 1),
+  heartbeat: integer(0, 65535),
   vhosts: ['an array of names', (value) => Array.isArray(value) && value.every((name) => typeof name === 'string')],
 };
 
@@ -66,7 +84,11 @@ export function engineOptions(options: BrokerOptions, engine: EngineName): objec
     throw new RangeError(`Option 'memoryLimit' can be at most ${WASM_MEMORY_LIMIT} on the wasm engine`);
   }
   const seed = randomWords(4);
-  return { broker: defined({ seed, memoryLimit, maxMessageSize, maxTableNesting, consumerTimeout, unroutable }) };
+  const { frameMax, channelMax, maxConnections, handshakeTimeout, heartbeat } = options;
+  return {
+    broker: defined({ seed, memoryLimit, maxMessageSize, maxTableNesting, consumerTimeout, unroutable }),
+    limits: defined({ frameMax, channelMax, maxConnections, handshakeTimeout, heartbeat }),
+  };
 }
 
 function defined(values: object): object {

@@ -23,6 +23,8 @@ export interface QueueInfo {
   exclusive: boolean;
   autoDelete: boolean;
   arguments: Record<string, unknown>;
+  /** The name of the policy that applies. */
+  policy?: string;
   enqueued: number;
   delivered: number;
   redelivered: number;
@@ -81,6 +83,8 @@ export interface Drop extends SeenMessage {
 export interface BrokerStats {
   published: number;
   deadLettered: number;
+  connectionsOpened: number;
+  channelsOpened: number;
   dropped: Record<DropReason, number>;
   /** Bytes that messages take. */
   memoryUsed: number;

@@ -6,6 +6,7 @@ import { type Fields, type Method, methodWithId, readFields, writeMethod } from 
 import { Reader } from '../protocol/reader';
 import { FRAME_END, FRAME_OVERHEAD } from '../protocol/writer';
 import { CONNECTION_FORCED, describeClose, REPLY_SUCCESS, Shutdown, toError } from './errors';
+import { Heartbeat } from './heartbeat';
 import { emitGuarded, isolate } from './listeners';
 import { Outbox } from './outbox';
 import { Session } from './session';
@@ -32,6 +33,7 @@ export class Connection extends EventEmitter implements Endpoint, api.Connection
   private readonly sessions: (Session | undefined)[] = [undefined];
   private readonly reader = new Reader();
   private isClosed = false;
+  private heartbeat: Heartbeat | undefined;
   private onClosed: ((released: Promise<void>) => void) | undefined;
   /** The start of a frame that has not all arrived, and how long it must be before it is worth reading. */
   private parts: Buffer[] = [];
@@ -39,10 +41,11 @@ export class Connection extends EventEmitter implements Endpoint, api.Connection
 
   // Callbacks run in the async context of `connect`, never in that of whoever woke the transport.
   readonly receive = bindContext((bytes: Buffer, start: number, end: number): void => {
+    if (this.heartbeat) this.heartbeat.hasHeard = true;
     try {
       this.read(bytes, start, end);
     } catch (thrown) {
-      this.lost(toError(thrown));
+      this.onThrow(thrown);
     }
   });
   private readonly drain = bindContext((): void => {
@@ -71,6 +74,18 @@ export class Connection extends EventEmitter implements Endpoint, api.Connection
     this.outbox.commit();
   }
 
+  startHeartbeats(seconds: number): void {
+    this.heartbeat = new Heartbeat(seconds, {
+      written: () => this.outbox.written,
+      beat: () => {
+        this.outbox.begin();
+        this.outbox.endFrame(this.outbox.startFrame(methods.HEARTBEAT_FRAME, 0, 0));
+        this.outbox.commit();
+      },
+      timedOut: () => this.lost(new Error('Heartbeat timeout'), true),
+    });
+  }
+
   openSession(events: EventEmitter, highWaterMark: number): Session {
     const free = this.sessions.indexOf(undefined, 1);
     const number = free < 0 ? this.sessions.length : free;
@@ -94,22 +109,25 @@ export class Connection extends EventEmitter implements Endpoint, api.Connection
     try {
       run();
     } catch (thrown) {
-      this.lost(toError(thrown));
+      this.onThrow(thrown);
     }
+  }
+
+  private onThrow(thrown: unknown): void {
+    if (this.isClosed) isolate(() => emitGuarded(this, 'error', toError(thrown)));
+    else this.lost(toError(thrown));
   }
 
   flushed(): void {
     if (this.awaitingDrain.size > 0 && !this.isBlocked) this.drain();
   }
 
-  lost(cause?: Error): void {
-    if (this.isClosed) {
-      if (cause) isolate(() => emitGuarded(this, 'error', cause));
-      return;
-    }
+  /** With `isSilent`, the other side may never read what is left to send. */
+  lost(cause?: Error, isSilent = false): void {
+    if (this.isClosed) return;
     const error =
       cause ?? new Error(this.opener ? 'Socket closed abruptly during opening handshake' : 'Unexpected close');
-    this.finish(error, !this.opener);
+    this.finish(error, !this.opener, isSilent || !!this.opener);
   }
 
   updateSecret(newSecret: Buffer, reason: string): Promise<void> {
@@ -222,10 +240,11 @@ export class Connection extends EventEmitter implements Endpoint, api.Connection
   }
 
   /** Every step runs, whatever a listener throws. */
-  private finish(error: Error | undefined, isFatal: boolean): void {
+  private finish(error: Error | undefined, isFatal: boolean, isBroken = false): void {
+    this.heartbeat?.stop();
     this.isClosed = true;
     this.shutdown = new Shutdown(`Connection closed (${error ?? 'by client'})`, error?.message ?? 'close called');
-    const released = this.transport.end();
+    const released = this.transport.end(isBroken);
     if (isFatal) isolate(() => emitGuarded(this, 'error', error));
     for (const session of this.sessions) this.guard(() => session?.closed('the connection closed'));
     this.onClosed?.(released);

@@ -29,9 +29,10 @@ export interface Login
 }
 
 /** Opens an AMQP connection over the transport. */
-export function openConnection(transport: Transport, login: Login): Promise<ChannelModel> {
+export function openConnection(transport: Transport, login: Login, signal?: AbortSignal): Promise<ChannelModel> {
   const connection = new Connection(transport, (login.maxFrameSize ?? 64 << 20) || Infinity);
   return new Promise((resolve, onFailure) => {
+    let heartbeat = 0;
     let expected = methods.ConnectionStart;
     const onMethod = (method: Method, fields: Fields): void => {
       if (method !== expected) throw unexpected(expected, method, fields);
@@ -39,15 +40,17 @@ export function openConnection(transport: Transport, login: Login): Promise<Chan
         logIn(connection, login, fields);
         expected = methods.ConnectionTune;
       } else if (method === methods.ConnectionTune) {
-        tune(connection, login, fields);
+        heartbeat = tune(connection, login, transport.usesHeartbeats ? fields : { ...fields, heartbeat: undefined });
         expected = methods.ConnectionOpenOk;
       } else {
         connection.opener = undefined;
+        if (heartbeat > 0) connection.startHeartbeats(heartbeat);
         resolve(new ChannelModel(connection));
       }
     };
     connection.opener = { onMethod, onFailure };
     transport.start(connection);
+    signal?.addEventListener('abort', () => connection.opener && connection.lost(signal.reason));
     connection.writer().raw(PROTOCOL_HEADER);
     connection.outbox.commit();
   });
@@ -67,7 +70,8 @@ function logIn(connection: Connection, login: Login, start: Fields): void {
   });
 }
 
-function tune(connection: Connection, login: Login, offer: Fields): void {
+/** Returns the heartbeat interval, which is 0 if the offer has none. */
+function tune(connection: Connection, login: Login, offer: Fields): number {
   const frameMax = lowerLimit(offer.frameMax, login.frameMax ?? 131072);
   const channelMax = lowerLimit(offer.channelMax, login.channelMax ?? 0);
   if (frameMax !== 0 && frameMax < MIN_FRAME_MAX) {
@@ -75,8 +79,11 @@ function tune(connection: Connection, login: Login, offer: Fields): void {
   }
   connection.frameMax = frameMax || 0xffffffff;
   connection.channelMax = channelMax || 0xffff;
-  connection.send(0, methods.ConnectionTuneOk, { frameMax, channelMax, heartbeat: 0 });
+  const isOff = offer.heartbeat === undefined || login.heartbeat === 0;
+  const heartbeat = isOff ? 0 : lowerLimit(offer.heartbeat, login.heartbeat ?? 0);
+  connection.send(0, methods.ConnectionTuneOk, { frameMax, channelMax, heartbeat });
   connection.send(0, methods.ConnectionOpen, { virtualHost: login.vhost });
+  return heartbeat;
 }
 
 /** Zero stands for no limit. */

@@ -1,5 +1,5 @@
 import { Buffer } from 'node:buffer';
-import { availableMemory } from '#platform';
+import { availableMemory, nextTask } from '#platform';
 import type { Pipe } from '../net/pipe';
 import type { Gauge, Sink } from './outbox';
 import type { Endpoint, Transport } from './transport';
@@ -14,6 +14,7 @@ export class PipeTransport implements Transport, Sink {
   readonly gauge: Gauge = { unsent: 0, held: 0, limit: 64 << 20, ceiling: availableMemory() / 2 };
   private endpoint!: Endpoint;
   private isEnded = false;
+  private isFlushDue = false;
 
   constructor(
     private readonly pipe: Pipe,
@@ -54,8 +55,6 @@ export class PipeTransport implements Transport, Sink {
     if (!this.isFlushDue) nextTask(this.announce);
     this.isFlushDue = true;
   };
-
-  private isFlushDue = false;
 
   private readonly announce = (): void => {
     this.isFlushDue = false;

@@ -15,9 +15,11 @@ export interface Endpoint {
 /** Carries a connection's bytes. */
 export interface Transport {
   readonly gauge: Gauge;
+  /** Whether the other side could vanish without the transport noticing. */
+  readonly usesHeartbeats: boolean;
   start(endpoint: Endpoint): void;
   /** The outbox has stopped being empty. Take from it later, never during this call. */
   wake(): void;
-  /** Sends what is left in the outbox and hangs up. Resolves when everything is released. */
-  end(): Promise<void>;
+  /** Hangs up, after sending what is left unless it is broken. Resolves when everything is released. */
+  end(isBroken: boolean): Promise<void>;
 }

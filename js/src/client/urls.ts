@@ -16,7 +16,10 @@ export interface Address {
 const PORTS: Record<string, number> = { 'amqp:': 5672, 'amqps:': 5671, 'ws:': 80, 'wss:': 443 };
 const NUMBERS = ['heartbeat', 'channelMax', 'frameMax', 'maxFrameSize'] as const;
 
-export function parseUrl(url: string | Options.Connect, options: SocketOptions = {}): { address: Address; login: Login } {
+export function parseUrl(
+  url: string | Options.Connect,
+  options: SocketOptions = {},
+): { address: Address; login: Login } {
   const parts: Options.Connect & { path?: string } = typeof url === 'string' ? split(url) : url;
   const protocol = `${(parts.protocol ?? 'amqp').replace(/:$/, '') || (typeof url === 'string' ? '' : 'amqp')}:`;
   if (!Object.hasOwn(PORTS, protocol)) {
@@ -26,7 +29,10 @@ export function parseUrl(url: string | Options.Connect, options: SocketOptions =
   const isGuest = username === undefined && password === undefined;
   const login: Login = {
     vhost: parts.vhost ? decode(parts.vhost) : '/',
-    credentials: options.credentials ?? parts.credentials ?? credentials.plain(isGuest ? 'guest' : (username ?? ''), isGuest ? 'guest' : (password ?? '')),
+    credentials:
+      options.credentials ??
+      parts.credentials ??
+      credentials.plain(isGuest ? 'guest' : (username ?? ''), isGuest ? 'guest' : (password ?? '')),
     clientProperties: options.clientProperties,
     locale: parts.locale,
   };
@@ -35,7 +41,12 @@ export function parseUrl(url: string | Options.Connect, options: SocketOptions =
     login[key] = Number(parts[key]);
     if (!(Number.isInteger(login[key]) && login[key] >= 0)) throw new TypeError(`${key} must be an integer, 0 or more`);
   }
-  const address = { protocol, host: parts.hostname || 'localhost', port: Number(parts.port) || PORTS[protocol], path: parts.path ?? '/' };
+  const address = {
+    protocol,
+    host: parts.hostname || 'localhost',
+    port: Number(parts.port) || PORTS[protocol],
+    path: parts.path ?? '/',
+  };
   return { address: address as Address, login };
 }
 
@@ -47,7 +58,8 @@ function split(text: string): Options.Connect & { path: string } {
   const isBare = /^\/\/(\/|\?|$)/.test(rest);
   const spelled = `${stand}:${isBare ? `//localhost${rest.slice(2)}` : rest}`;
   // The parser's own error would quote the URL, with its password.
-  if (!URL.canParse(spelled)) throw new TypeError(`The ${protocol}: URL is not valid. Percent-encode any of / ? # in its password.`);
+  if (!URL.canParse(spelled))
+    throw new TypeError(`The ${protocol}: URL is not valid. Percent-encode any of / ? # in its password.`);
   const url = new URL(spelled);
   const hasLogin = url.username !== '' || url.password !== '';
   const query = Object.fromEntries([...url.searchParams].reverse());

@@ -30,6 +30,10 @@ export const ENDED = 4;
 export const STATUS = 5;
 export const DROPS = 6;
 export const STORAGE = 7;
+export const LOGIN = 8;
+
+/** Milliseconds between the ticks that heartbeats are counted in. */
+export const TICK = 250;
 
 /** The link through which the journal's bytes pass. */
 export const STORAGE_LINK = 2 ** 24 - 1;
@@ -37,6 +41,7 @@ export const STORAGE_LINK = 2 ** 24 - 1;
 export interface Status {
   deadline: number;
   awaited: boolean;
+  isBlocking: boolean;
   memoryUsed: number;
   memoryLimit: number;
   memoryCeiling: number;

@@ -10,6 +10,7 @@ import {
   DROPS,
   ENDED,
   type Engine,
+  LOGIN,
   OUTPUT,
   STATUS,
   STORAGE,
@@ -34,6 +35,8 @@ export interface Peer {
   receive(bytes: Buffer, start: number, end: number): void;
   /** The engine has ended the link, or has failed. */
   ended(error?: Error): void;
+  /** The engine has credentials from it to check. */
+  logIn?(): Promise<void>;
 }
 
 /** One peer's place in the host. */
@@ -75,6 +78,8 @@ export class Host {
   private wantsTurn = false;
   private sliceEnds = 0;
   private turns = 0;
+  /** Why the storage has failed. */
+  private failure: Error | undefined;
   /** The process is exiting, so no client will hear anything again. */
   private isMuted = false;
   private fed = 0;
@@ -120,6 +125,7 @@ export class Host {
 
   /** Lets the engine nack what is pending and say why, and then stops. */
   failStorage(reason: string, error: Error): void {
+    this.failure = error;
     this.attempt(() => this.storage('failed', { reason }));
     this.nextTurn().then(() => this.fail(error));
   }
@@ -140,6 +146,11 @@ export class Host {
     return this.request(name, args);
   }
 
+  /** An order for which no caller waits. It can fail only with the engine, and that is reported. */
+  orderQuietly(name: string, args?: object): void {
+    this.attempt(() => this.order(name, args));
+  }
+
   open(peer: Peer, options: object): Link {
     const link = new Link(this, this.request('openLink', options), peer);
     this.links.set(link.id, link);
@@ -150,7 +161,7 @@ export class Host {
     if (link.isClosed) return;
     link.isClosed = true;
     this.links.delete(link.id);
-    this.attempt(() => this.order('closeLink', { link: link.id }));
+    this.orderQuietly('closeLink', { link: link.id });
   }
 
   /** The link's peer has input. */
@@ -276,7 +287,10 @@ export class Host {
       this.deliver(engine, link);
     } else if (kind === ENDED) {
       this.close(link);
-      link.peer.ended();
+      link.peer.ended(this.failure);
+    } else if (kind === LOGIN) {
+      // It rejects only if the engine has failed, which has been reported.
+      link.peer.logIn?.().catch(() => {});
     } else if (kind === STATUS) {
       this.readStatus();
     } else if (kind === DROPS) {
@@ -306,8 +320,9 @@ export class Host {
   }
 
   private readStatus(): void {
-    const { deadline, awaited, memoryUsed, memoryLimit, memoryCeiling } = this.request<Status>('status');
+    const { deadline, awaited, isBlocking, memoryUsed, memoryLimit, memoryCeiling } = this.request<Status>('status');
     this.alarm.set(deadline, awaited);
+    this.driver?.setBlocking(isBlocking);
     this.gauge.held = memoryUsed;
     this.gauge.limit = memoryLimit;
     // In-process publishers get an exception well before the engine would close their channel.

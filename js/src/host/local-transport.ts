@@ -6,6 +6,7 @@ import type { Host, Link, Peer } from './host';
 /** Joins a client in this process to the engine. */
 export class LocalTransport implements Transport, Peer {
   readonly gauge: Gauge;
+  readonly usesHeartbeats = false;
   private readonly link: Link;
   private endpoint!: Endpoint;
   /** Callbacks that wait for the engine to read the outbox up to a point. */

@@ -45,7 +45,8 @@ export async function listen(service: Service, options: ListenOptions): Promise<
     visitor.closed.then(() => visitors.delete(visitor));
     return visitor;
   };
-  const server = protocol === 'http' ? httpServer({ ...service, accept }, options) : amqpServer({ ...service, accept }, options);
+  const server =
+    protocol === 'http' ? httpServer({ ...service, accept }, options) : amqpServer({ ...service, accept }, options);
   server.maxConnections = service.maxConnections + SURPLUS_SOCKETS;
   const sockets = new Set<net.Socket>();
   server.on('connection', (socket: net.Socket) => sockets.add(socket.on('close', () => sockets.delete(socket))));

@@ -4,9 +4,11 @@ import { Buffer } from 'node:buffer';
 import { totalmem } from 'node:os';
 import { performance } from 'node:perf_hooks';
 import * as timers from 'node:timers';
+import type { Listener, ListenOptions, Service } from '../server/listener';
 
 export { loadBinding } from './bindings';
 export { schemes } from './locations';
+export { openPipe } from './pipes';
 
 const { setImmediate, setTimeout, clearTimeout } = timers;
 
@@ -77,7 +79,9 @@ export function onExit(hook: () => void): () => void {
 export const cryptography = {
   scrypt(password: Uint8Array, salt: Uint8Array): Promise<Uint8Array> {
     const { scrypt }: typeof import('node:crypto') = require('node:crypto');
-    return new Promise((resolve, reject) => scrypt(password, salt, 32, (error, key) => (error ? reject(error) : resolve(key))));
+    return new Promise((resolve, reject) =>
+      scrypt(password, salt, 32, (error, key) => (error ? reject(error) : resolve(key))),
+    );
   },
 };
 

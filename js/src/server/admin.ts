@@ -31,7 +31,10 @@ export type Setting = Table & { kind: 'user' | 'permission' | 'policy' };
 
 const EVERYTHING: Permission = { configure: '.*', write: '.*', read: '.*' };
 /** Unknown users are checked against this, so that the time of a refusal does not say who exists. */
-const NOBODY: PasswordHash = { password_hash: Buffer.alloc(48).toString('base64'), hashing_algorithm: 'leveret_scrypt' };
+const NOBODY: PasswordHash = {
+  password_hash: Buffer.alloc(48).toString('base64'),
+  hashing_algorithm: 'leveret_scrypt',
+};
 
 /** The `AdminRequest`s of `engine/src/admin.rs`, and logins. Changes are durable after `sync`. */
 export class Admin {
@@ -88,13 +91,17 @@ export class Admin {
   }
 
   async setUser(name: string, password: string, options: UserOptions = {}): Promise<void> {
-    if (typeof name !== 'string' || name === '') throw new TypeError("A user's name must be a string that is not empty");
-    if (typeof password !== 'string' || password === '') throw new TypeError('A password must be a string that is not empty');
+    if (typeof name !== 'string' || name === '')
+      throw new TypeError("A user's name must be a string that is not empty");
+    if (typeof password !== 'string' || password === '')
+      throw new TypeError('A password must be a string that is not empty');
     const hash = await hashPassword(password);
     const [existing] = this.tables('user', { name });
     const { tags = existing?.tags ?? [], permissions = existing ? undefined : { '/': EVERYTHING } } = options;
     if (!Array.isArray(tags)) throw new TypeError("Option 'tags' must be an array of names");
-    const grants = Object.entries(permissions ?? {}).map(([vhost, rights]): Setting => ({ kind: 'permission', user: name, vhost, ...rights }));
+    const grants = Object.entries(permissions ?? {}).map(
+      ([vhost, rights]): Setting => ({ kind: 'permission', user: name, vhost, ...rights }),
+    );
     for (const grant of grants) this.checkSetting(grant);
     this.set({ kind: 'user', name, ...hash, tags });
     for (const old of this.list('settings')) if (permissions && old.user === name) this.unset(old as Setting);
@@ -124,7 +131,8 @@ export class Admin {
 
   private tables(name: string, args?: object): Table[] {
     const reader = new Reader();
-    const decode = (bytes: Uint8Array) => readEntries(reader.open(Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length), 0), bytes.length);
+    const decode = (bytes: Uint8Array) =>
+      readEntries(reader.open(Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length), 0), bytes.length);
     return this.ask<Uint8Array[]>(name, args).map(decode);
   }
 }

@@ -57,7 +57,12 @@ async function verify({ password_hash, hashing_algorithm }: PasswordHash, passwo
   const stored = Buffer.from(password_hash, 'base64');
   const salt = stored.subarray(0, hashing_algorithm === SCRYPT ? SCRYPT_SALT : RABBITMQ_SALT);
   const expected = stored.subarray(salt.length);
-  const actual = await (hashing_algorithm === SCRYPT ? scrypt(password, salt) : digest(DIGESTS[hashing_algorithm], salt, password));
+  const actual = await (hashing_algorithm === SCRYPT
+    ? scrypt(password, salt)
+    : digest(DIGESTS[hashing_algorithm], salt, password));
   // Every byte is looked at, so that the time says nothing.
-  return actual.length === expected.length && actual.reduce((difference, byte, at) => difference | (byte ^ expected[at]), 0) === 0;
+  return (
+    actual.length === expected.length &&
+    actual.reduce((difference, byte, at) => difference | (byte ^ expected[at]), 0) === 0
+  );
 }

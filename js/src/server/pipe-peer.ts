@@ -109,6 +109,6 @@ export class PipePeer implements Peer {
   private setSlow(isPaused: boolean): void {
     if (this.isSlow === isPaused || this.link.isClosed) return;
     this.isSlow = isPaused;
-    this.host.order('pause', { link: this.link.id, isPaused });
+    this.host.orderQuietly('pause', { link: this.link.id, isPaused });
   }
 }

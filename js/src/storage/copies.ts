@@ -1,6 +1,6 @@
 // Work on stores that no broker has open.
 import type { Host } from '../host/host';
-import { pieces, type Survey, survey, type Writer } from './recovery';
+import { pieces, type Survey, survey, UNFINISHED, type Writer } from './recovery';
 import type { Layout, Segment, Storage } from './storage';
 
 /** Told how many of the journal's bytes have been read. */
@@ -19,7 +19,7 @@ async function whileOpen<Result>(
   }
 }
 
-/** Fills a new store. If that fails, what was written is removed, since a part of a journal can pass for a whole one. */
+/** Fills a new store. A part of a journal can pass for a whole one, so it is marked as unfinished until the end. */
 function fillNew<Result>(target: Storage, fill: (writer: Writer, layout: Layout) => Promise<Result>): Promise<Result> {
   return whileOpen(target, true, async ({ segments, layout }) => {
     if (segments.length > 0) throw new Error(`${target.name} holds a broker's data already. Name a new, empty place.`);
@@ -29,9 +29,12 @@ function fillNew<Result>(target: Storage, fill: (writer: Writer, layout: Layout)
       return target.write(segment, offset, bytes);
     };
     try {
-      return await fill({ write }, layout);
+      await write(UNFINISHED, 0, new Uint8Array(8));
+      const result = await fill({ write }, layout);
+      await target.remove(UNFINISHED);
+      return result;
     } catch (error) {
-      for (const segment of [...written].sort((a, b) => a - b)) await target.remove(segment).catch(() => {});
+      for (const segment of [...written].sort((a, b) => b - a)) await target.remove(segment).catch(() => {});
       throw error;
     }
   });
@@ -47,10 +50,9 @@ export function salvage(host: Host, storage: Storage, target: Storage, onProgres
   );
 }
 
-/** The newest segment goes first. It names the oldest, so a copy that a crash left without the others is refused. */
 export function copy(source: Storage, segments: Segment[], target: Storage): Promise<void> {
   return fillNew(target, async (writer) => {
-    for await (const { segment, offset, bytes } of pieces(source, segments.toReversed())) {
+    for await (const { segment, offset, bytes } of pieces(source, segments)) {
       await writer.write(segment, offset, bytes);
     }
   });

@@ -18,6 +18,8 @@ export type WriteOperation = { op: 'write'; segment: number; offset: number; len
 /** Milliseconds between looks at the free space. */
 const FREE_INTERVAL = 250;
 const SPARE_SIZE = 1 << 20;
+/** Enough for the batches of a publisher that outruns the disk. */
+const LARGE_SIZE = 5 << 20;
 const MAX_SPARES = 6;
 
 /** Runs the engine's operations on a storage. */
@@ -26,10 +28,12 @@ export class Driver {
   private readonly backups = new Set<Promise<void>>();
   private writing: { operation: WriteOperation; bytes: Buffer } | undefined;
   private readonly spares: Buffer[] = [];
+  private large: WeakRef<Buffer> | undefined;
   private durable = 0;
   private waiters: { batch: number; resolve(): void; reject(error: Error): void }[] = [];
   private failure: Error | undefined;
   private isExiting = false;
+  private isBlocking = false;
   private released: Promise<void> | undefined;
   private stopHearingExit = (): void => {};
   private stopFreeTimer: (() => void) | undefined;
@@ -157,6 +161,7 @@ export class Driver {
       await storage.remove(operation.segment);
     }
     if (bytes?.length === SPARE_SIZE && this.spares.length < MAX_SPARES) this.spares.push(bytes);
+    if (bytes?.length === LARGE_SIZE) this.large = new WeakRef(bytes);
     if (this.failure) return;
     this.report(operation);
     if (operation.op === 'remove' || elapsed() > this.nextFreeCheck) await this.checkFree();
@@ -169,9 +174,11 @@ export class Driver {
   }
 
   private buffer(length: number): Buffer {
-    return length > SPARE_SIZE
-      ? Buffer.allocUnsafeSlow(length)
-      : (this.spares.pop() ?? Buffer.allocUnsafeSlow(SPARE_SIZE));
+    if (length <= SPARE_SIZE) return this.spares.pop() ?? Buffer.allocUnsafeSlow(SPARE_SIZE);
+    if (length > LARGE_SIZE) return Buffer.allocUnsafeSlow(length);
+    const large = this.large?.deref() ?? Buffer.allocUnsafeSlow(LARGE_SIZE);
+    this.large = undefined;
+    return large;
   }
 
   /** While space is low it keeps looking, since room that others make brings no event. */
@@ -185,10 +192,15 @@ export class Driver {
     this.host.schedule();
     this.stopFreeTimer?.();
     if (bytes >= this.layout.reserve * 2) return;
-    // Every operation looks again, since it may come from a publisher that must keep the process alive.
     if (bytes < this.layout.reserve) this.nextFreeCheck = 0;
-    const isAwaited = bytes < this.layout.reserve && this.host.links.size > 0;
-    this.stopFreeTimer = startTimer(() => this.track(this.checkFree()), FREE_INTERVAL, isAwaited);
+    this.stopFreeTimer = startTimer(() => this.track(this.checkFree()), FREE_INTERVAL, this.isBlocking);
+  }
+
+  /** A publisher that waits for room keeps the process alive. */
+  setBlocking(isBlocking: boolean): void {
+    if (isBlocking === this.isBlocking || this.failure) return;
+    this.isBlocking = isBlocking;
+    this.track(this.checkFree());
   }
 
   /** A failed sync is never tried again: the system may have dropped the bytes, and would say that all is well. */

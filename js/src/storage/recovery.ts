@@ -4,6 +4,9 @@ import type { Host } from '../host/host';
 import type { WriteOperation } from './driver';
 import type { Layout, Segment, Storage } from './storage';
 
+/** The segment whose presence marks a backup or a salvage that did not finish. */
+export const UNFINISHED = 0;
+
 const PIECE = 1 << 20;
 const PIECES_AHEAD = 4;
 
@@ -82,6 +85,10 @@ interface Reading {
 export async function survey(host: Host, reading: Reading): Promise<Survey> {
   const { storage, layout, open = false, salvageTo, onProgress } = reading;
   const segments = reading.segments.toSorted((a, b) => a.id - b.id);
+  if (segments[0]?.id === UNFINISHED) {
+    const text = `${storage.name} is a backup or a salvage that did not finish. Delete it, and make it again.`;
+    throw Object.assign(new Error(text), { code: 'LEVERET_DAMAGED' });
+  }
   const total = segments.reduce((sum, { size }) => sum + size, 0);
   let done = 0;
   host.storage('recover', { segments, layout, salvage: !!salvageTo });

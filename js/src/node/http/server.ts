@@ -16,7 +16,9 @@ export function createHttpServer(service: Service, { tls, origins = [] }: Listen
       socket.end('HTTP/1.1 403 Forbidden\r\n\r\n');
       return;
     }
-    webSockets.handleUpgrade(request, socket, head, (webSocket) => service.accept(new WebSocketPipe(webSocket), originOf(socket)));
+    webSockets.handleUpgrade(request, socket, head, (webSocket) =>
+      service.accept(new WebSocketPipe(webSocket), originOf(socket)),
+    );
   });
   return server;
 }
