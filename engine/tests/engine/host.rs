@@ -108,10 +108,14 @@ impl Host {
     pub fn settle(&mut self) {
         self.engine.set_time(self.now - self.started, EPOCH + self.now);
         self.engine.turn();
+        let mut turns = 0..100_000;
         loop {
             match self.engine.poll() {
                 Event::Idle => return,
-                Event::Busy => self.engine.turn(),
+                Event::Busy => {
+                    assert!(turns.next().is_some(), "the engine is busy for ever");
+                    self.engine.turn();
+                }
                 Event::Output(link) => {
                     self.output.entry(link).or_default().extend_from_slice(self.engine.output(link));
                     self.engine.consume_output(link);
