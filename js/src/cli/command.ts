@@ -6,13 +6,15 @@ export interface Option {
   /** What the help calls its value, such as `PORT`. A switch has none. */
   value?: string;
   short?: string;
+  /** It may be given several times, and its value is a list. */
+  multiple?: boolean;
   summary: string;
 }
 
 export interface Call {
   /** As many as the command names. */
   operands: string[];
-  options: Record<string, string | boolean | undefined>;
+  options: Record<string, string | boolean | (string | boolean)[] | undefined>;
   terminal: Terminal;
 }
 
@@ -32,4 +34,13 @@ export interface Command {
 /** The command line itself is wrong. */
 export class UsageError extends Error {
   readonly code = 'LEVERET_USAGE';
+}
+
+/** What the library refuses as a wrong argument is, here, a wrong command line. */
+export function asUsage<Result>(check: () => Result): Result {
+  try {
+    return check();
+  } catch (thrown) {
+    throw thrown instanceof TypeError ? new UsageError(thrown.message) : thrown;
+  }
 }

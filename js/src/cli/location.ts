@@ -1,7 +1,7 @@
 import { pathToFileURL } from 'node:url';
 import { requireStorage } from '../broker/locations';
 import type { Storage } from '../storage/storage';
-import { UsageError } from './command';
+import { asUsage, UsageError } from './command';
 
 /** One letter before a colon is a Windows drive. */
 const SCHEME = /^[a-z][a-z0-9+.-]+:/i;
@@ -12,10 +12,4 @@ export function toLocation(operand: string): string {
   return SCHEME.test(operand) ? operand : pathToFileURL(operand).href;
 }
 
-export function toStorage(operand: string): Storage {
-  try {
-    return requireStorage(toLocation(operand));
-  } catch (thrown) {
-    throw thrown instanceof TypeError ? new UsageError(thrown.message) : thrown;
-  }
-}
+export const toStorage = (operand: string): Storage => asUsage(() => requireStorage(toLocation(operand)));

@@ -4,10 +4,11 @@ import { toError } from '../client/errors';
 import { type Call, type Command, EXIT, type Option, UsageError } from './command';
 import { check } from './commands/check';
 import { salvage } from './commands/salvage';
+import { serve } from './commands/serve';
 import { commandHelp, overview } from './help';
 import { Terminal } from './terminal';
 
-const COMMANDS: Command[] = [check, salvage];
+const COMMANDS: Command[] = [check, salvage, serve];
 
 const COMMON_OPTIONS: Record<string, Option> = {
   json: { summary: 'Print the result, or the error, as one line of JSON' },
@@ -50,7 +51,8 @@ async function run(command: Command | undefined, args: string[], terminal: Termi
 
 function parse(args: string[], known: Record<string, Option>): Omit<Call, 'terminal'> {
   const entries = Object.entries(known).map(
-    ([name, { value, short }]) => [name, { type: value ? 'string' : 'boolean', ...(short && { short }) }] as const,
+    ([name, { value, short, multiple = false }]) =>
+      [name, { type: value ? 'string' : 'boolean', multiple, ...(short && { short }) }] as const,
   );
   try {
     const { values, positionals } = parseArgs({ args, options: Object.fromEntries(entries), allowPositionals: true });

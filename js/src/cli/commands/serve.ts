@@ -1,0 +1,113 @@
+import type { TlsOptions } from 'node:tls';
+import { Broker } from '../../broker/broker';
+import { requireLocation } from '../../broker/locations';
+import { type BrokerOptions, checkOptions } from '../../broker/options';
+import type { Listener, ListenOptions } from '../../server/listener';
+import { asUsage, type Call, type Command, EXIT, type Option, UsageError } from '../command';
+import { toLocation } from '../location';
+import { fileOf, integerOf, loginOf, PASSWORD_FILE } from '../values';
+
+/** Each is the option of `Broker.open` with the same words. */
+const LIMITS: Record<string, Option> = {
+  'memory-limit': { value: 'BYTES', summary: 'Block publishers while messages take more memory' },
+  'max-message-size': { value: 'BYTES', summary: 'The largest body (16 MiB)' },
+  'max-table-nesting': { value: 'N', summary: 'How deep headers and arguments may nest (64)' },
+  'frame-max': { value: 'BYTES', summary: 'The largest frame (131072)' },
+  'channel-max': { value: 'N', summary: 'The most channels on a connection (2047)' },
+  'max-connections': { value: 'N', summary: 'The most connections (10000)' },
+  'handshake-timeout': { value: 'MS', summary: 'How long a client may take to log in (10000)' },
+  'consumer-timeout': { value: 'MS', summary: 'How long a consumer may hold a message (no limit)' },
+  heartbeat: { value: 'SECONDS', summary: 'The heartbeat that clients are offered (60)' },
+};
+const SIGNALS = ['SIGTERM', 'SIGINT'];
+
+export const serve: Command = {
+  name: 'serve',
+  operands: [],
+  summary: 'Run a broker for any AMQP 0-9-1 client',
+  details: [
+    'It prints its URLs when it is ready, and closes cleanly on SIGTERM or SIGINT.',
+    'If the storage fails, it exits with 3 and the cause. Port 0 picks a free one.',
+  ],
+  options: {
+    data: { value: 'LOCATION', summary: 'Where messages are kept (file:./leveret-data)' },
+    host: { value: 'ADDRESS', summary: 'Where to listen (127.0.0.1). Any but loopback needs a user of your own' },
+    port: { value: 'PORT', summary: 'For AMQP (5672, or 5671 with TLS)' },
+    'http-port': { value: 'PORT', summary: 'For the HTTP API and WebSocket (15672, or 15671 with TLS)' },
+    'no-http': { summary: 'Open no HTTP port' },
+    origin: { value: 'ORIGIN', multiple: true, summary: 'Let pages of this origin use the HTTP port. Repeatable' },
+    'tls-cert': { value: 'FILE', summary: 'A PEM certificate chain, for both ports' },
+    'tls-key': { value: 'FILE', summary: 'Its PEM private key' },
+    'tls-ca': { value: 'FILE', summary: 'Require client certificates that this authority signed' },
+    user: { value: 'NAME', summary: 'Create this administrator, or set their password' },
+    ...PASSWORD_FILE,
+    'no-guest': { summary: 'Refuse guest, even from this machine' },
+    engine: { value: 'NAME', summary: 'native or wasm' },
+    ...LIMITS,
+  },
+
+  async run({ options, terminal }) {
+    const location = toLocation((options.data as string | undefined) ?? 'file:./leveret-data');
+    asUsage(() => requireLocation(location));
+    const [port, httpPort] = ['port', 'http-port'].map((name) => integerOf(options, name, 65535));
+    const shared = { host: options.host as string | undefined, tls: tlsOf(options) };
+    const origins = options.origin as string[] | undefined;
+    const login = loginOf(options);
+
+    const broker = await Broker.open(location, brokerOptionsOf(options));
+    let stop = (): void => {};
+    const ended = new Promise<Error | undefined>((resolve) => {
+      stop = () => resolve(undefined);
+      broker.on('error', resolve);
+    });
+    for (const signal of SIGNALS) process.on(signal, stop);
+    try {
+      if (login) await broker.setUser(login.user, login.password, { tags: ['administrator'] });
+      const amqp = await listen(broker, { ...shared, port }, '--port');
+      const http = options['no-http']
+        ? undefined
+        : await listen(broker, { ...shared, port: httpPort, protocol: 'http', origins }, '--http-port');
+      const urls = { amqp: amqp.url, http: http?.url.replace(/^ws/, 'http'), ws: http?.url };
+      terminal.result({ ...urls, port: amqp.port, httpPort: http?.port, engine: broker.engine, pid: process.pid }, [
+        `Leveret is ready at ${urls.amqp}`,
+        ...(http ? [`The HTTP API is at ${urls.http}/api, and AMQP over WebSocket at ${urls.ws}`] : []),
+      ]);
+      const failure = await ended;
+      if (failure) throw failure;
+      return EXIT.ok;
+    } finally {
+      // A second signal ends the process at once.
+      for (const signal of SIGNALS) process.off(signal, stop);
+      await broker.close();
+    }
+  },
+};
+
+function brokerOptionsOf(options: Call['options']): BrokerOptions {
+  const camelCase = (name: string) => name.replace(/-(.)/g, (_, letter) => letter.toUpperCase());
+  const limits = Object.fromEntries(Object.keys(LIMITS).map((name) => [camelCase(name), integerOf(options, name)]));
+  const chosen = { ...limits, engine: options.engine, guest: !options['no-guest'] } as BrokerOptions;
+  asUsage(() => checkOptions(chosen));
+  return chosen;
+}
+
+function tlsOf(options: Call['options']): TlsOptions | undefined {
+  const [cert, key, ca] = ['tls-cert', 'tls-key', 'tls-ca'].map((name) => fileOf(options, name));
+  if (!cert && !key && !ca) return undefined;
+  if (!cert || !key) throw new UsageError('TLS needs both --tls-cert and --tls-key');
+  return { cert, key, ...(ca && { ca, requestCert: true, rejectUnauthorized: true }) };
+}
+
+async function listen(broker: Broker, options: ListenOptions, flag: string): Promise<Listener> {
+  try {
+    return await broker.listen(options);
+  } catch (thrown) {
+    const { code, address, port, message } = thrown as Error & { code?: string; address?: string; port?: number };
+    const explain = (text: string) => Object.assign(new Error(text), { code });
+    if (code === 'EADDRINUSE') {
+      throw explain(`Port ${port} on ${address} is in use. Stop what listens there, or choose another with ${flag}.`);
+    }
+    if (code?.startsWith('ERR_OSSL')) throw explain(`The TLS certificate or key cannot be used: ${message}`);
+    throw thrown instanceof TypeError ? new UsageError(message) : thrown;
+  }
+}
