@@ -20,7 +20,7 @@ export async function bundle() {
     platform: 'node',
     target: 'node20',
     minifySyntax: true,
-    external: ['ws'],
+    external: ['pg', 'ws'],
   };
   const entries = entryPoints();
   const view = (name, source = name) => `exports['${name}'] = () => require('./js/src/${source}.ts');`;
