@@ -1,6 +1,7 @@
 import { openPipe, startTimer } from '#platform';
 import { Broker } from './broker/broker';
-import { parseLocation } from './broker/locations';
+import { type Location, parseLocation } from './broker/locations';
+import { credentials } from './client/credentials';
 import { openConnection } from './client/handshake';
 import { PipeTransport } from './client/pipe-transport';
 import { RecoveringChannelModel } from './client/recovering-model';
@@ -35,7 +36,7 @@ export async function connect(
 function opener(url: Url, options: SocketOptions): () => Promise<ChannelModel> {
   const location = typeof url === 'string' ? parseLocation(url) : undefined;
   const local = { clientProperties: options.clientProperties };
-  if (location) return () => location.connect?.(local) ?? Broker.connectAt(location, local);
+  if (location) return () => connectLocally(location, local);
 
   const { address, login } = parseUrl(url, options);
   return async () => {
@@ -53,4 +54,21 @@ function opener(url: Url, options: SocketOptions): () => Promise<ChannelModel> {
       stop?.();
     }
   };
+}
+
+/** Whichever tab comes first owns the broker. If it goes before it has answered, this one tries again to be the owner. */
+async function connectLocally(
+  location: Location,
+  options: Pick<SocketOptions, 'clientProperties'>,
+): Promise<ChannelModel> {
+  for (;;) {
+    try {
+      return await Broker.connectAt(location, options);
+    } catch (error) {
+      if (!location.join || (error as { code?: unknown }).code !== 'LEVERET_IN_USE') throw error;
+    }
+    const pipe = await location.join();
+    const login = { ...options, vhost: '/', credentials: credentials.plain('guest', 'guest') };
+    if (pipe) return openConnection(new PipeTransport(pipe, false), login);
+  }
 }

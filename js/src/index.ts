@@ -1,3 +1,5 @@
+/** Node's `Buffer`, or in a browser the one that message bodies have. */
+export { Buffer } from 'node:buffer';
 export {
   Broker,
   type BrokerEvents,

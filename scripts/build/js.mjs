@@ -5,7 +5,7 @@ import { basename, join } from 'node:path';
 import { publish, root } from './tools.mjs';
 
 /** The entry points that package.json exports, such as 'index' for js/src/index.ts. */
-function entryPoints() {
+export function entryPoints() {
   const { exports } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
   return Object.values(exports).flatMap((entry) => (entry.require ? basename(entry.require.default, '.js') : []));
 }

@@ -27,7 +27,8 @@ use std::collections::{BTreeMap, VecDeque};
 
 /// Acks wait this long for a batch that must be synced anyway, since nobody waits for them.
 const LAZY_DELAY: Micros = 50_000;
-/// Clients are not read while this many bytes wait for their turn to be written.
+/// Clients are not read while a segment's worth of bytes, within these bounds, waits for its turn to be written.
+const LEAST_UNWRITTEN: usize = 16 << 10;
 const MOST_UNWRITTEN: usize = 4 << 20;
 
 /// How a storage wants the journal cut. Sizes are in bytes.
@@ -178,7 +179,7 @@ impl Journal {
 
     #[inline]
     pub fn is_congested(&self) -> bool {
-        self.batch.size() >= MOST_UNWRITTEN
+        self.batch.size() >= MOST_UNWRITTEN.min(self.layout.segment_size as usize).max(LEAST_UNWRITTEN)
     }
 
     #[inline]

@@ -8,6 +8,7 @@ import { systemClock } from '../host/clock';
 import type { Binding, EngineName } from '../host/engine';
 import { Host } from '../host/host';
 import { LocalTransport } from '../host/local-transport';
+import type { Pipe } from '../net/pipe';
 import { Admin, type UserOptions } from '../server/admin';
 import type { Listener, ListenOptions } from '../server/listener';
 import { Reception } from '../server/reception';
@@ -69,6 +70,8 @@ export class Broker extends BrokerEmitter {
   private connectionCount = 0;
   private closing: Promise<void> | undefined;
   private closesWhenUnused = false;
+  private tabs = 0;
+  private stopServing: (() => void) | undefined;
   private unshare = (): void => {};
 
   private constructor(binding: Binding, options: BrokerOptions) {
@@ -89,13 +92,14 @@ export class Broker extends BrokerEmitter {
    * durable location has one owner, and `connect` with the same location shares that.
    */
   static async open(location: string | Storage, options: BrokerOptions = {}): Promise<Broker> {
-    const { key, storage } = requireLocation(location);
+    const place = requireLocation(location);
+    const { key, storage } = place;
     checkOptions(options);
-    if (!key || key === 'memory:') return Broker.create({ storage }, options);
-    return Broker.withShared({ key, storage }, options, (broker, isNew) => {
+    if (!key || key === 'memory:') return Broker.create(place, options);
+    return Broker.withShared(place, options, (broker, isNew) => {
       if (isNew) return broker;
       // The storage refuses a second owner, and says who the first is.
-      if (storage) return Broker.create({ storage }, options);
+      if (storage) return Broker.create(place, options);
       if (Object.values(options).every((value) => value === undefined)) return broker;
       throw new Error(`The broker at ${key} is open already, so it cannot take options. Open it before connecting.`);
     });
@@ -142,11 +146,12 @@ export class Broker extends BrokerEmitter {
     return use(broker, true);
   }
 
-  private static async create({ storage }: Location, options: BrokerOptions): Promise<Broker> {
+  private static async create({ storage, serve }: Location, options: BrokerOptions): Promise<Broker> {
     const broker = new Broker(await loadBinding(options.engine), options);
     try {
       if (storage) broker.recovered = (await Driver.open(broker.host, storage())).found;
       for (const name of options.vhosts ?? []) broker.admin.addVhost(name);
+      broker.stopServing = serve?.((pipe, name) => broker.admitTab(pipe, name));
       return broker;
     } catch (error) {
       broker.host.stop();
@@ -170,7 +175,7 @@ export class Broker extends BrokerEmitter {
     if (this.closing) throw new Error('The broker is closed');
     const transport = new LocalTransport(this.host, `in-process ${++this.connectionCount}`, async () => {
       this.transports.delete(transport);
-      if (this.closesWhenUnused && this.transports.size === 0) await this.close().catch(() => {});
+      await this.closeIfUnused();
     });
     this.transports.add(transport);
     return openConnection(transport, { vhost, clientProperties, credentials: credentials.plain('guest', 'guest') });
@@ -252,8 +257,22 @@ export class Broker extends BrokerEmitter {
     return this;
   }
 
+  private admitTab(pipe: Pipe, name: string): void {
+    this.tabs++;
+    this.reception.accept(pipe, { name }).closed.then(() => {
+      this.tabs--;
+      return this.closeIfUnused();
+    });
+  }
+
+  /** A failure of the storage has reached the connections already, or has lost nothing that they were promised. */
+  private async closeIfUnused(): Promise<void> {
+    if (this.closesWhenUnused && this.transports.size + this.tabs === 0) await this.close().catch(() => {});
+  }
+
   private async shutDown(): Promise<void> {
     const { host } = this;
+    this.stopServing?.();
     try {
       await this.catchUp();
       if (!host.isStopped) host.order('shutDown');
@@ -268,6 +287,7 @@ export class Broker extends BrokerEmitter {
   }
 
   private async release(error?: Error): Promise<void> {
+    this.stopServing?.();
     try {
       await Promise.all([this.reception.close(), this.host.driver?.release(error)]);
     } finally {

@@ -1,7 +1,6 @@
 import { schemes } from '#platform';
-import type { ChannelModel } from '../client/types';
+import type { Pipe } from '../net/pipe';
 import { isStorage, type Storage } from '../storage/storage';
-import type { LocalConnectOptions } from './broker';
 
 /** Where a broker in this process keeps its messages. */
 export interface Location {
@@ -9,8 +8,10 @@ export interface Location {
   key?: string;
   /** Missing if it keeps nothing. */
   storage?: () => Storage;
-  /** Set if the broker may belong to another tab. */
-  connect?(options: LocalConnectOptions): Promise<ChannelModel>;
+  /** For a broker that tabs share: admits the others, until the returned function is called. */
+  serve?(admit: (pipe: Pipe, name: string) => void): () => void;
+  /** A pipe to the tab that owns the broker, or `undefined` if none does any more. */
+  join?(): Promise<Pipe | undefined>;
 }
 
 /** A kind of durable location. */

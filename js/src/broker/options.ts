@@ -10,7 +10,7 @@ export interface BrokerOptions {
   clock?: Clock;
   /** Publishers are blocked while messages take more than this. By default a quarter of the memory, up to 1 GiB. */
   memoryLimit?: number;
-  /** The largest body. 16 MiB by default. */
+  /** The largest body. 16 MiB by default, or 1/32 of the memory if that is less. */
   maxMessageSize?: number;
   /** How deep header and argument tables may nest. 64 by default. */
   maxTableNesting?: number;
@@ -73,20 +73,26 @@ export function checkOptions(options: BrokerOptions): void {
   }
 }
 
+export function largestMessage(options: BrokerOptions): number {
+  return options.maxMessageSize ?? Math.min(Math.floor(availableMemory() / 32), 16 << 20);
+}
+
 /** Twice this, which is where publishes are refused, still leaves room in wasm's 4 GiB. */
 const WASM_MEMORY_LIMIT = 1.5 * 2 ** 30;
 
 /** The `Options` of `engine/src/lib.rs`. */
 export function engineOptions(options: BrokerOptions, engine: EngineName): object {
-  const { maxMessageSize, maxTableNesting, consumerTimeout, unroutable } = options;
+  const { maxTableNesting, consumerTimeout, unroutable } = options;
   const memoryLimit = options.memoryLimit ?? Math.min(Math.floor(availableMemory() / 4), 2 ** 30);
   if (engine === 'wasm' && memoryLimit > WASM_MEMORY_LIMIT) {
     throw new RangeError(`Option 'memoryLimit' can be at most ${WASM_MEMORY_LIMIT} on the wasm engine`);
   }
+  const maxMessageSize = largestMessage(options);
+  const memoryMargin = Math.min(Math.floor(availableMemory() / 8), 64 << 20);
   const seed = randomWords(4);
   const { frameMax, channelMax, maxConnections, handshakeTimeout, heartbeat } = options;
   return {
-    broker: defined({ seed, memoryLimit, maxMessageSize, maxTableNesting, consumerTimeout, unroutable }),
+    broker: defined({ seed, memoryLimit, memoryMargin, maxMessageSize, maxTableNesting, consumerTimeout, unroutable }),
     limits: defined({ frameMax, channelMax, maxConnections, handshakeTimeout, heartbeat }),
   };
 }

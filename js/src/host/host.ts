@@ -20,6 +20,8 @@ import {
 
 /** Milliseconds of turns after which timers and sockets get theirs. */
 const TIME_SLICE = 2;
+/** The same in turns, because the clock of an edge worker stands still while it computes. */
+const TURNS_IN_SLICE = 5000;
 /** Bytes of input after which the other peers wait for the next turn. */
 const TURN_INPUT = 512 << 10;
 /** Message bodies are views of these blocks, and one kept body keeps its block. */
@@ -77,6 +79,7 @@ export class Host {
   private isScheduled = false;
   private wantsTurn = false;
   private sliceEnds = 0;
+  private lastTurnOfSlice = 0;
   private turns = 0;
   /** Why the storage has failed. */
   private failure: Error | undefined;
@@ -220,7 +223,7 @@ export class Host {
 
   private readonly run = (): void => {
     const now = elapsed();
-    if (now > this.sliceEnds) {
+    if (now > this.sliceEnds || this.turns > this.lastTurnOfSlice) {
       nextTask(this.startSlice);
       return;
     }
@@ -240,6 +243,7 @@ export class Host {
 
   private readonly startSlice = (): void => {
     this.sliceEnds = elapsed() + TIME_SLICE;
+    this.lastTurnOfSlice = this.turns + TURNS_IN_SLICE;
     this.run();
   };
 

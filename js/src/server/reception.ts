@@ -1,6 +1,6 @@
 import { listen, startTimer } from '#platform';
 import type { Broker } from '../broker/broker';
-import type { BrokerOptions } from '../broker/options';
+import { type BrokerOptions, largestMessage } from '../broker/options';
 import { TICK } from '../host/engine';
 import type { Host } from '../host/host';
 import type { Pipe } from '../net/pipe';
@@ -44,7 +44,7 @@ export class Reception {
       pipe.destroy();
       return { closed: Promise.resolve(), dismiss() {} };
     }
-    const mostUnsent = (8 << 20) + 2 * (this.options.maxMessageSize ?? 16 << 20);
+    const mostUnsent = (8 << 20) + 2 * largestMessage(this.options);
     const { link, closed } = new PipePeer(this.host, pipe, caller, mostUnsent);
     return { closed, dismiss: (reason) => link.isClosed || this.host.order('forceClose', { link: link.id, reason }) };
   }

@@ -1,0 +1,48 @@
+import { type Alarm, type Clock, type Sleeper, systemClock } from '../host/clock';
+import type { ObjectStorage } from './state';
+
+/** Milliseconds up to which a wait uses a timer. A timer keeps the object in memory, and each alarm is a billed write. */
+const SHORT_WAIT = 10_000;
+
+/** The real time, with the object's alarm behind each deadline, so that an evicted broker is woken for it. */
+export class AlarmClock implements Clock {
+  readonly monotonic = systemClock.monotonic;
+  readonly now = systemClock.now;
+  private sleeper: Sleeper | undefined;
+  private timer: Alarm | undefined;
+  private deadline = Infinity;
+  /** When the object's alarm is set for, since 1970. */
+  private armed = Infinity;
+
+  constructor(private readonly storage: ObjectStorage) {}
+
+  alarm(sleeper: Sleeper): Alarm {
+    const timer = systemClock.alarm(sleeper);
+    this.sleeper = sleeper;
+    this.timer = timer;
+    return { set: (deadline) => this.set(deadline), close: () => timer.close() };
+  }
+
+  /** The object's alarm has gone off. */
+  async ring(): Promise<void> {
+    this.armed = Infinity;
+    this.sleeper?.wake();
+    this.set(this.deadline);
+  }
+
+  /** Makes sure that the object is woken within this many milliseconds, or within `SHORT_WAIT` if that is longer. */
+  wakeWithin(wait: number): void {
+    const time = Math.ceil(this.now() + Math.max(wait, SHORT_WAIT));
+    if (time >= this.armed - 1000) return;
+    this.armed = time;
+    // A failed write resets the object, so there is nothing to handle.
+    this.storage.setAlarm(time).catch(() => {});
+  }
+
+  private set(deadline: number): void {
+    const wait = deadline - this.monotonic();
+    this.deadline = deadline;
+    this.timer?.set(wait <= SHORT_WAIT ? deadline : Infinity, false);
+    if (deadline !== Infinity) this.wakeWithin(wait);
+  }
+}

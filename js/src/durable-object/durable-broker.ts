@@ -1,0 +1,85 @@
+import { Broker } from '../broker/broker';
+import type { BrokerOptions } from '../broker/options';
+import { WebSocketPipe } from '../web/websocket-pipe';
+import { AlarmClock } from './alarm-clock';
+import { DurableObjectStorage } from './sql-storage';
+import type { ObjectState } from './state';
+
+/** The options of a `DurableBroker`. */
+export interface DurableBrokerOptions extends Omit<BrokerOptions, 'clock' | 'engine' | 'guest'> {
+  /** Runs each time that the broker is opened, which is after every eviction. Start consumers here. */
+  setup?(broker: Broker): unknown;
+  /** The origins, such as `https://app.example`, whose pages may open a WebSocket. Its own is always allowed. */
+  origins?: string[];
+}
+
+declare const WebSocketPair: new () => Record<0 | 1, WebSocket & { accept(): void }>;
+
+/** A broker inside a Durable Object with SQLite storage. It uses the object's one alarm. */
+export class DurableBroker {
+  private readonly clock: AlarmClock;
+  private opening: Promise<Broker> | undefined;
+
+  constructor(
+    private readonly state: ObjectState,
+    private readonly options: DurableBrokerOptions = {},
+  ) {
+    this.clock = new AlarmClock(state.storage);
+  }
+
+  /** The broker, which is opened and set up first if need be. One that has stopped is opened anew. */
+  open(): Promise<Broker> {
+    this.opening ??= this.start().catch((error) => {
+      this.opening = undefined;
+      throw error;
+    });
+    return this.opening;
+  }
+
+  /** Call this from the object's `alarm()`. */
+  async alarm(): Promise<void> {
+    const broker = await this.open();
+    await this.clock.ring();
+    // If the object is evicted while a consumer holds a message, something must wake it to deliver that again.
+    if ((await broker.queues()).some(({ unacked }) => unacked > 0)) this.clock.wakeWithin(0);
+    await broker.admin.sync();
+  }
+
+  /**
+   * Answers a WebSocket upgrade with an AMQP connection. The client must log in as a user from `broker.setUser`, unless
+   * the worker has checked who it is and passes `trusted`.
+   */
+  async fetch(request: Request, { trusted = false }: { trusted?: boolean } = {}): Promise<Response> {
+    if (request.headers.get('Upgrade')?.toLowerCase() !== 'websocket')
+      return new Response('Expected a WebSocket', { status: 426 });
+    const origin = request.headers.get('Origin');
+    if (origin && origin !== new URL(request.url).origin && !this.options.origins?.includes(origin)) {
+      return new Response('This origin is not allowed', { status: 403 });
+    }
+    const broker = await this.open();
+    const { 0: client, 1: server } = new WebSocketPair();
+    const pipe = new WebSocketPipe(server);
+    const name = request.headers.get('CF-Connecting-IP') ?? 'WebSocket';
+    server.accept();
+    if (trusted) broker.reception.accept(pipe, { name });
+    else broker.reception.acceptRemote(pipe, { name, isLoopback: false });
+    const offered = request.headers.get('Sec-WebSocket-Protocol')?.split(/\s*,\s*/);
+    const protocol = offered?.find((one) => one.startsWith('amqp'));
+    const headers = protocol ? { 'Sec-WebSocket-Protocol': protocol } : undefined;
+    return new Response(null, { status: 101, webSocket: client, headers } as ResponseInit);
+  }
+
+  private async start(): Promise<Broker> {
+    const { setup, origins: _origins, ...options } = this.options;
+    const broker = await Broker.open(new DurableObjectStorage(this.state.storage), { ...options, clock: this.clock });
+    try {
+      await setup?.(broker);
+    } catch (error) {
+      await broker.close();
+      throw error;
+    }
+    return broker.once('close', () => {
+      this.opening = undefined;
+    });
+  }
+}
