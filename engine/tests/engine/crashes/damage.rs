@@ -122,7 +122,30 @@ fn a_newer_version_is_refused_even_in_the_last_batch() {
     assert!(refusal(&files, layout, "a new kind of checksum").damage[0].problem.contains("newer"));
 
     let (covered, checksum) = files.get_mut(&id).unwrap()[start..][..BATCH_HEADER].split_at_mut(BATCH_HEADER - 4);
-    let place = (u64::from(id) << 32 | start as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-    checksum.copy_from_slice(&(xxhash_rust::xxh3::xxh3_64(covered) ^ place).to_le_bytes()[4..]);
+    checksum.copy_from_slice(&checksum_at(id, start, covered));
     assert_eq!(refusal(&files, layout, "a newer version").newer_version, Some(2));
+}
+
+/// A store whose first record of this kind has been changed, and given the checksum of what it now holds.
+fn forged(kind: u8, change: impl FnOnce(&mut [u8])) -> (Files, Layout) {
+    let (mut files, layout) = store(0);
+    let mut starts = files.iter().flat_map(|(&id, file)| (0..file.len()).map(move |offset| (id, offset)));
+    let (id, start) = starts.find(|&(id, at)| record_kind(&files[&id], at) == Some(kind)).unwrap();
+    let length = number_at(&files[&id], start);
+    let (checksum, covered) = files.get_mut(&id).unwrap()[start + 4..][..4 + length].split_at_mut(4);
+    change(&mut covered[1..]);
+    checksum.copy_from_slice(&checksum_at(id, start, covered));
+    (files, layout)
+}
+
+fn checksum_at(segment: u32, offset: usize, covered: &[u8]) -> [u8; 4] {
+    let place = (u64::from(segment) << 32 | offset as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    (((xxhash_rust::xxh3::xxh3_64(covered) ^ place) >> 32) as u32).to_le_bytes()
+}
+
+#[test]
+fn a_record_with_an_impossible_id_does_not_spoil_a_salvage() {
+    let (files, layout) = forged(1, |definition| definition[..8].fill(0xFF));
+    let survey = image::survey(&mut Host::new(), &salvage(&files, layout), layout, usize::MAX, false);
+    assert!(survey.damage.is_empty() && survey.queues > 0, "{survey:?}");
 }
