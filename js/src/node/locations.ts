@@ -3,6 +3,16 @@ import { basename, dirname, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { Scheme } from '../broker/locations';
 import { FileStorage } from './file-storage';
+import { PostgresStorage } from './postgres-storage';
+import { parsePostgresUrl } from './postgres-url';
+
+const postgres: Scheme = {
+  form: 'postgres://HOST/DATABASE',
+  parse(rest, query) {
+    const address = parsePostgresUrl(rest, query);
+    return { key: address.key, storage: () => new PostgresStorage(address) };
+  },
+};
 
 /** The durable locations that Node has. */
 export const schemes: Record<string, Scheme> = {
@@ -14,6 +24,8 @@ export const schemes: Record<string, Scheme> = {
       return { key: `file:${folder}`, storage: () => new FileStorage(folder) };
     },
   },
+  postgres,
+  postgresql: postgres,
 };
 
 /** Follows the links in the part of the path that exists, so that one folder has one name. */

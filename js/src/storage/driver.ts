@@ -62,6 +62,7 @@ export class Driver {
           'LEVERET_TORN_TAIL',
         );
       }
+      storage.watch?.((error) => driver.fail(error));
       if (storage.writeSync) driver.stopHearingExit = onExit(() => driver.finishAtExit());
       return { driver, found };
     } catch (error) {

@@ -35,6 +35,8 @@ export interface Storage {
   remove(segment: number): Promise<void>;
   /** Gives up ownership. No other call is running, and none follows. */
   close(): Promise<void>;
+  /** Called once it is open. `onLost` stops the broker, for a failure that comes between calls. */
+  watch?(onLost: (error: Error) => void): void;
   /** How many more bytes it could take. */
   free?(): number | Promise<number>;
   /** `write`, for a process that is exiting. It may repeat a write that is still running. */

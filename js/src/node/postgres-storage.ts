@@ -1,0 +1,244 @@
+import { Buffer } from 'node:buffer';
+import type { Layout, Segment, Storage } from '../storage/storage';
+import { startTimer, warn } from './platform';
+import { requireDurable, requireDurableServer } from './postgres-durability';
+import { type Row, Session, type Statement } from './postgres-session';
+import * as sql from './postgres-statements';
+import type { PostgresAddress } from './postgres-url';
+
+const LAYOUT: Layout = { segmentSize: 8 << 20, sectorSize: 0, reserve: 0 };
+/** The most bytes that one statement writes or reads. PostgreSQL's messages and Node's strings have limits. */
+const PIECE = 8 << 20;
+/** Milliseconds between checks that the server answers and that the journal is still this broker's. */
+const CHECK_INTERVAL = 1000;
+/** Counting checks, and not time, spares a process that was only busy. */
+const MAX_SILENT_CHECKS = 15;
+/** Milliseconds that opening waits before it says why. */
+const SLOW_OPEN = 5000;
+
+const deposed = (): Error => new Error('another broker has taken the journal over');
+
+/**
+ * A journal in PostgreSQL. The session that holds the advisory lock makes every change. Another one reads, so that
+ * consumers go on while a commit waits for a standby. Neither reconnects: the journal may have a new owner by then.
+ */
+export class PostgresStorage implements Storage {
+  readonly name: string;
+  readonly #address: PostgresAddress;
+  private readonly sessions = new Set<Session>();
+  private writer!: Session;
+  private reader!: Session;
+  private id = '';
+  private epoch = '';
+  private writerPid = '';
+  private failure: Error | undefined;
+  private onLost = (_error: Error): void => {};
+  private stopChecking = (): void => {};
+  private silentChecks = 0;
+  private isClosing = false;
+  private hasGarbage = false;
+  private isVacuuming = false;
+
+  constructor(address: PostgresAddress) {
+    this.name = address.name;
+    this.#address = address;
+  }
+
+  async open({ create }: { create: boolean }): Promise<{ segments: Segment[]; layout: Layout }> {
+    const explain = () =>
+      warn(`Opening ${this.name} is still waiting. Is a synchronous standby down?`, 'LEVERET_SLOW_OPEN');
+    const stopTimer = startTimer(explain, SLOW_OPEN, false);
+    try {
+      this.writer = await this.connect();
+      await this.findBroker(create);
+      await this.lock();
+      this.reader = await this.connect();
+      if (create) await this.startEpoch();
+      stopTimer();
+      const rows = await this.writer.query(sql.SEGMENTS, [this.id]);
+      if (create) this.checkLater();
+      return {
+        segments: rows.map(({ segment, size }) => ({ id: Number(segment), size: Number(size) })),
+        layout: LAYOUT,
+      };
+    } catch (error) {
+      stopTimer();
+      await this.close();
+      throw error;
+    }
+  }
+
+  watch(onLost: (error: Error) => void): void {
+    this.onLost = onLost;
+    if (this.failure) onLost(this.failure);
+  }
+
+  write(segment: number, offset: number, bytes: Uint8Array): Promise<void> {
+    const writePiece = (skip: number) => {
+      const piece = bytes.subarray(skip, skip + PIECE);
+      // `pg` sends a Buffer as it is, in binary.
+      return this.fenced(sql.WRITE, segment, offset + skip, Buffer.from(piece.buffer, piece.byteOffset, piece.length));
+    };
+    return this.commit(async () => {
+      if (bytes.length <= PIECE) return writePiece(0);
+      await this.writer.query('BEGIN');
+      const settings = await writePiece(0);
+      for (let skip = PIECE; skip < bytes.length; skip += PIECE) await writePiece(skip);
+      await this.writer.query('COMMIT');
+      return settings;
+    });
+  }
+
+  async read(segment: number, offset: number, into: Uint8Array): Promise<void> {
+    const target = Buffer.from(into.buffer, into.byteOffset, into.length);
+    for (let done = 0; done < into.length; ) {
+      const end = Math.min(done + PIECE, into.length);
+      const rows = await this.ask(sql.READ, this.id, segment, offset + done, offset + end);
+      for (const { hex } of rows) done += target.write(hex, done, 'hex');
+      if (done !== end) throw new Error(`Segment ${segment} of ${this.name} lacks bytes before offset ${offset + end}`);
+    }
+  }
+
+  truncate(segment: number, size: number): Promise<void> {
+    return this.commit(() => this.fenced(sql.TRUNCATE, segment, size));
+  }
+
+  async remove(segment: number): Promise<void> {
+    await this.truncate(segment, 0);
+    this.hasGarbage = true;
+    if (!this.isVacuuming) void this.vacuum();
+  }
+
+  async close(): Promise<void> {
+    this.isClosing = true;
+    this.stopChecking();
+    const giveUp = () => this.lose(new Error('PostgreSQL does not answer'));
+    const stopTimer = startTimer(giveUp, CHECK_INTERVAL * MAX_SILENT_CHECKS, false);
+    await Promise.all([...this.sessions].map((session) => session.end())).finally(stopTimer);
+  }
+
+  private async connect(): Promise<Session> {
+    const lost = (cause: Error) =>
+      this.lose(new Error(`the connection to PostgreSQL was lost (${cause.message})`, { cause }));
+    const session = await Session.open(this.#address, lost);
+    this.sessions.add(session);
+    return session;
+  }
+
+  private async findBroker(create: boolean): Promise<void> {
+    const { writer } = this;
+    const name = [this.#address.broker];
+    const [{ tables, standby }] = await writer.query(sql.FIND_TABLES);
+    if (standby === 't') throw new Error(`${this.name} is a standby. Name the primary, or promote this one.`);
+    if (create) await requireDurableServer(writer);
+    if (create && !tables) await writer.query(sql.CREATE_TABLES);
+    let [found] = create || tables ? await writer.query(sql.FIND_BROKER, name) : [];
+    if (create && !found) {
+      await writer.query(sql.ADD_BROKER, name);
+      [found] = await writer.query(sql.FIND_BROKER, name);
+    }
+    if (!found) throw new Error(`There is no journal in ${this.name}`);
+    this.id = found.id;
+    this.epoch = found.epoch;
+  }
+
+  private async lock(): Promise<void> {
+    const [{ locked, pid }] = await this.writer.query(sql.LOCK, [this.id]);
+    this.writerPid = pid;
+    if (locked === 't') return;
+    const [owner] = await this.writer.query(sql.FIND_OWNER, [this.id]);
+    const who = owner ? `${owner.application_name || 'a client'} (PostgreSQL backend ${owner.pid})` : 'another broker';
+    throw Object.assign(new Error(`${this.name} is in use by ${who}. Only one broker can own a journal.`), {
+      code: 'LEVERET_IN_USE',
+    });
+  }
+
+  /**
+   * The last owner's final commit can be visible here although no standby has it. Standbys receive commits in order, so
+   * once this one has reached them, so has all that the new owner will read.
+   */
+  private startEpoch(): Promise<void> {
+    return this.commit(async () => {
+      [{ epoch: this.epoch }] = await this.writer.query(sql.NEXT_EPOCH, [this.id]);
+      return (await this.writer.query(sql.SETTINGS))[0];
+    });
+  }
+
+  /** Resolves when `change` is on the server's disk and on every named standby's. A failure is final. */
+  private commit(change: () => Promise<Row>): Promise<void> {
+    const { writer } = this;
+    return writer.inTurn(async () => {
+      try {
+        let cancelled = writer.cancelledWaits;
+        let settings = await change();
+        // A commit whose wait is cancelled succeeds, on the primary alone.
+        while (cancelled !== writer.cancelledWaits) {
+          cancelled = writer.cancelledWaits;
+          settings = await this.fenced(sql.BARRIER);
+        }
+        requireDurable(settings);
+        // A reload that asks for fewer standbys also ends a wait, and shows only in the next statement.
+        if (settings.standbys !== '') requireDurable((await writer.query(sql.SETTINGS))[0]);
+      } catch (error) {
+        this.lose(error as Error);
+        throw error;
+      }
+    });
+  }
+
+  private async fenced(statement: Statement, ...values: unknown[]): Promise<Row> {
+    const [settings] = await this.writer.query(statement, [this.id, this.epoch, ...values]);
+    if (!settings) throw deposed();
+    return settings;
+  }
+
+  private ask(statement: Statement, ...values: unknown[]): Promise<Row[]> {
+    return this.reader.inTurn(async () => {
+      const rows = await this.reader.query(statement, values);
+      this.silentChecks = 0;
+      return rows;
+    });
+  }
+
+  private checkLater(): void {
+    const check = () => {
+      if (this.silentChecks === MAX_SILENT_CHECKS) return this.lose(new Error('PostgreSQL has stopped answering'));
+      this.checkLater();
+      if (this.silentChecks++ > 0) return;
+      this.ask(sql.STILL_OWNER, this.id, this.epoch, this.writerPid)
+        .then(([settings]) => (settings ? requireDurable(settings) : Promise.reject(deposed())))
+        .catch((error) => this.isClosing || this.lose(error));
+    };
+    this.stopChecking = startTimer(check, CHECK_INTERVAL, false);
+  }
+
+  private lose(error: Error): void {
+    if (this.failure) return;
+    this.failure = error;
+    this.stopChecking();
+    for (const session of this.sessions) session.cut(error);
+    if (!this.isClosing) this.onLost(error);
+  }
+
+  /** Autovacuum comes once a minute, in which a busy broker writes gigabytes. If this fails, that still comes. */
+  private async vacuum(): Promise<void> {
+    this.isVacuuming = true;
+    let session: Session | undefined;
+    try {
+      session = await Session.open(this.#address, () => {});
+      this.sessions.add(session);
+      // Shrinking the table locks it, which must not last while a standby is away.
+      await session.query('SET synchronous_commit = local');
+      while (this.hasGarbage && !this.isClosing && !this.failure) {
+        this.hasGarbage = false;
+        await session.query(sql.VACUUM);
+      }
+    } catch (error) {
+      this.hasGarbage = false;
+      const text = `Could not vacuum ${this.name}: ${(error as Error).message}`;
+      if (!this.isClosing && !this.failure) warn(text, 'LEVERET_VACUUM_FAILED');
+    }
+    this.isVacuuming = false;
+    if (session) await session.end().finally(() => this.sessions.delete(session));
+  }
+}
