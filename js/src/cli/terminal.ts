@@ -30,6 +30,11 @@ export class Terminal {
     this.print(this.isJson ? [JSON.stringify(value)] : lines);
   }
 
+  /** For the operator, on stderr, so that stdout holds only the result. */
+  note(line: string): void {
+    this.write(process.stderr, [line]);
+  }
+
   error({ code, message }: Error & { code?: string }, advice: string[]): void {
     if (this.isJson) this.print([JSON.stringify({ error: { code, message } })]);
     else this.write(process.stderr, [`leveret: ${message}`, ...advice]);

@@ -1,10 +1,11 @@
 import type { TlsOptions } from 'node:tls';
-import { Broker } from '../../broker/broker';
+import type { Broker } from '../../broker/broker';
 import { requireLocation } from '../../broker/locations';
 import { type BrokerOptions, checkOptions } from '../../broker/options';
 import type { Listener, ListenOptions } from '../../server/listener';
 import { asUsage, type Call, type Command, EXIT, type Option, UsageError } from '../command';
 import { toLocation } from '../location';
+import { openOrTakeOver } from '../takeover';
 import { fileOf, integerOf, loginOf, PASSWORD_FILE } from '../values';
 
 /** Each is the option of `Broker.open` with the same words. */
@@ -28,6 +29,7 @@ export const serve: Command = {
   details: [
     'It prints its URLs when it is ready, and closes cleanly on SIGTERM or SIGINT.',
     'If the storage fails, it exits with 3 and the cause. Port 0 picks a free one.',
+    'If another broker has its postgres:// location, it waits and takes over.',
   ],
   options: {
     data: { value: 'LOCATION', summary: 'Where messages are kept (file:./leveret-data)' },
@@ -54,7 +56,7 @@ export const serve: Command = {
     const origins = options.origin as string[] | undefined;
     const login = loginOf(options);
 
-    const broker = await Broker.open(location, brokerOptionsOf(options));
+    const broker = await openOrTakeOver(location, brokerOptionsOf(options), { terminal, signals: SIGNALS });
     let stop = (): void => {};
     const ended = new Promise<Error | undefined>((resolve) => {
       stop = () => resolve(undefined);
