@@ -23,6 +23,7 @@ export type * from './client/types';
 export { connect } from './connect';
 export type { EngineName } from './host/engine';
 export type { Permission, UserOptions } from './server/admin';
+export type { Definitions, DefinitionsSource, ImportResult, Skipped } from './server/definitions-file';
 export type { Listener, ListenOptions } from './server/listener';
 export type { Flaw, Survey } from './storage/recovery';
 export type { Layout, Segment, Storage } from './storage/storage';

@@ -10,6 +10,8 @@ import { Host } from '../host/host';
 import { LocalTransport } from '../host/local-transport';
 import type { Pipe } from '../net/pipe';
 import { Admin, type UserOptions } from '../server/admin';
+import { exportDefinitions, importDefinitions } from '../server/definitions';
+import type { Definitions, DefinitionsSource, ImportResult } from '../server/definitions-file';
 import type { Listener, ListenOptions } from '../server/listener';
 import { Reception } from '../server/reception';
 import { check, type OnProgress, salvage } from '../storage/copies';
@@ -74,7 +76,10 @@ export class Broker extends BrokerEmitter {
   private stopServing: (() => void) | undefined;
   private unshare = (): void => {};
 
-  private constructor(binding: Binding, options: BrokerOptions) {
+  private constructor(
+    binding: Binding,
+    private readonly options: BrokerOptions,
+  ) {
     super();
     this.engine = binding.name;
     this.host = new Host(binding.create(engineOptions(options, binding.name)), options.clock ?? systemClock, {
@@ -202,6 +207,16 @@ export class Broker extends BrokerEmitter {
     const existed = this.admin.unset({ kind: 'user', name });
     await this.admin.sync();
     return existed;
+  }
+
+  /** Adds what RabbitMQ's `definitions.json` describes. A file with a fault changes nothing. See `skipped` in the result. */
+  importDefinitions(definitions: DefinitionsSource): Promise<ImportResult> {
+    return importDefinitions(this, definitions, () => Broker.create({}, this.options));
+  }
+
+  /** The users with their password hashes, the permissions, the policies and the topology, as RabbitMQ exports them. */
+  exportDefinitions(): Promise<Definitions> {
+    return exportDefinitions(this);
   }
 
   /** Every queue, sorted by virtual host and name. */

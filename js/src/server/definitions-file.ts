@@ -1,0 +1,137 @@
+// The shape of RabbitMQ's definitions.json, and the reading of its text.
+import { Buffer } from 'node:buffer';
+import type { Table } from '../protocol/tables';
+
+/** RabbitMQ's `definitions.json`. Each entry has the keys that RabbitMQ gives it. */
+export interface Definitions {
+  vhosts: Table[];
+  users: Table[];
+  permissions: Table[];
+  policies: Table[];
+  exchanges: Table[];
+  queues: Table[];
+  bindings: Table[];
+}
+
+/** Something in a file of definitions that has no effect here. */
+export interface Skipped {
+  /** Such as `queue 'log' in vhost '/'`. */
+  what: string;
+  reason: string;
+}
+
+/** The result of `broker.importDefinitions`. */
+export interface ImportResult {
+  /** How many entries of each kind now hold, whether or not they did before. */
+  imported: Record<keyof Definitions, number>;
+  skipped: Skipped[];
+}
+
+/** An object, JSON text, or that text's bytes in UTF-8. */
+export type DefinitionsSource = object | string | Uint8Array;
+
+export function badDefinitions(cause: string): Error {
+  return Object.assign(new Error(`No definitions were imported: ${cause}`), { code: 'LEVERET_BAD_DEFINITIONS' });
+}
+
+export const isTable = (value: unknown): value is Table =>
+  typeof value === 'object' && value !== null && !Array.isArray(value);
+
+export function parseDefinitions(source: DefinitionsSource): Table {
+  const text = ArrayBuffer.isView(source) ? decode(source as Uint8Array) : source;
+  const file = typeof text === 'string' ? parseJson(text.replace(/^\uFEFF/, '')) : text;
+  if (!isTable(file)) throw badDefinitions('expected a JSON object, with keys such as "queues"');
+  return file;
+}
+
+function decode(bytes: Uint8Array): string {
+  try {
+    return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
+  } catch {
+    throw badDefinitions('the file is not in UTF-8. Save it with that encoding.');
+  }
+}
+
+/** The parser's own message quotes the text, which may hold passwords. */
+function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch (thrown) {
+    const position = /at position (\d+)/.exec((thrown as Error).message)?.[1];
+    const line = text.slice(0, position ? Number(position) : strayToken(text)).split('\n').length;
+    throw badDefinitions(`the text is not JSON, at line ${line}`);
+  }
+}
+
+/** V8 gives no position for an unexpected token, so this finds the shortest start of the text that has one. */
+function strayToken(text: string): number {
+  let [low, high] = [0, text.length];
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    try {
+      JSON.parse(text.slice(0, middle + 1));
+    } catch (thrown) {
+      if ((thrown as Error).message.startsWith('Unexpected token')) high = middle;
+    }
+    if (high !== middle) low = middle + 1;
+  }
+  return low;
+}
+
+/** One entry of a list. It remembers which keys were read, so that the others can be named. */
+export class Entry {
+  private readonly unread: Set<string>;
+
+  /** @param what How messages name it: by its place at first, and by its name once that is known. */
+  constructor(
+    private readonly values: Table,
+    public what: string,
+  ) {
+    this.unread = new Set(Object.keys(values));
+  }
+
+  /** The keys that nobody has asked for and that say something. */
+  get leftOver(): string[] {
+    return [...this.unread].filter((key) => !isBlank(this.values[key]));
+  }
+
+  any(key: string): unknown {
+    this.unread.delete(key);
+    return this.values[key] ?? undefined;
+  }
+
+  text(key: string, fallback?: string): string {
+    const value = this.any(key) ?? fallback;
+    if (typeof value !== 'string')
+      throw this.error(`'${key}' ${value === undefined ? 'is missing' : 'must be a string'}`);
+    return value;
+  }
+
+  name(key: string): string {
+    const value = this.text(key);
+    if (value === '' || Buffer.byteLength(value) > 255) throw this.error(`'${key}' must have 1 to 255 bytes`);
+    return value;
+  }
+
+  flag(key: string, fallback: boolean): boolean {
+    const value = this.any(key) ?? fallback;
+    if (typeof value !== 'boolean') throw this.error(`'${key}' must be true or false`);
+    return value;
+  }
+
+  /** RabbitMQ writes some empty tables as `[]`. */
+  table(key: string): Table {
+    const value = this.any(key) ?? {};
+    if (Array.isArray(value) && value.length === 0) return {};
+    if (!isTable(value)) throw this.error(`'${key}' must be an object`);
+    return value;
+  }
+
+  error(cause: string): Error {
+    return badDefinitions(`${this.what}: ${cause}`);
+  }
+}
+
+export function isBlank(value: unknown): boolean {
+  return value == null || value === '' || (typeof value === 'object' && Object.keys(value).length === 0);
+}
