@@ -9,6 +9,8 @@ import { SocketPipe } from './pipes';
 
 /** Sockets beyond the connection limit that are still told why they are refused. Any more are dropped. */
 const SURPLUS_SOCKETS = 128;
+/** Milliseconds that clients have to leave a port that is closing. */
+const GRACE = 3000;
 const OPTIONS = ['port', 'host', 'tls', 'protocol', 'origins'];
 
 export function isLoopback(address = ''): boolean {
@@ -27,7 +29,11 @@ export function originOf(socket: net.Socket): Origin {
 export async function listen(service: Service, options: ListenOptions): Promise<Listener> {
   const unknown = Object.keys(options).find((name) => !OPTIONS.includes(name));
   if (unknown) throw new TypeError(`Unknown option '${unknown}'. The options are ${OPTIONS.join(', ')}.`);
-  const { host = '127.0.0.1', protocol = 'amqp', tls } = options;
+  const { host = '127.0.0.1', protocol = 'amqp' } = options;
+  const tls = options.tls && { handshakeTimeout: service.handshakeTimeout, ...options.tls };
+  if (tls?.requestCert && !(tls.ca || tls.pfx || tls.SNICallback)) {
+    throw new TypeError("Option 'tls.requestCert' needs 'ca', or any public authority could vouch for a user");
+  }
   if (protocol !== 'amqp' && protocol !== 'http') throw new TypeError("Option 'protocol' must be 'amqp' or 'http'");
   if (typeof host !== 'string' || host === '') throw new TypeError("Option 'host' must be a name or an address");
   const { address } = await lookup(host);
@@ -45,8 +51,7 @@ export async function listen(service: Service, options: ListenOptions): Promise<
     visitor.closed.then(() => visitors.delete(visitor));
     return visitor;
   };
-  const server =
-    protocol === 'http' ? httpServer({ ...service, accept }, options) : amqpServer({ ...service, accept }, options);
+  const server = (protocol === 'http' ? httpServer : amqpServer)({ ...service, accept }, { ...options, tls });
   server.maxConnections = service.maxConnections + SURPLUS_SOCKETS;
   const sockets = new Set<net.Socket>();
   server.on('connection', (socket: net.Socket) => sockets.add(socket.on('close', () => sockets.delete(socket))));
@@ -60,9 +65,15 @@ export async function listen(service: Service, options: ListenOptions): Promise<
   let closing: Promise<void> | undefined;
   const close = async (): Promise<void> => {
     const closed = once(server.close(), 'close');
+    const cutOff = (): void => {
+      for (const socket of sockets) socket.destroy();
+    };
     for (const visitor of visitors) visitor.dismiss('the listener is closing');
+    // This timer also keeps the process alive, which a socket that is paused or half closed does not.
+    const timer = setTimeout(cutOff, GRACE);
     await Promise.all([...visitors].map((visitor) => visitor.closed));
-    for (const socket of sockets) socket.destroy();
+    clearTimeout(timer);
+    cutOff();
     await closed;
   };
   return {
@@ -81,7 +92,7 @@ function amqpServer(service: Service, { tls }: ListenOptions): net.Server {
   const onSocket = (socket: net.Socket) => void service.accept(new SocketPipe(socket), originOf(socket));
   if (!tls) return net.createServer(sockets, onSocket);
   const { createServer }: typeof import('node:tls') = require('node:tls');
-  const server = createServer({ handshakeTimeout: service.handshakeTimeout, ...sockets, ...tls }, onSocket);
+  const server = createServer({ ...sockets, ...tls }, onSocket);
   return server.on('tlsClientError', (_, socket) => socket.destroy());
 }
 
