@@ -95,20 +95,21 @@ export class Admin {
       throw new TypeError("A user's name must be a string that is not empty");
     if (typeof password !== 'string' || password === '')
       throw new TypeError('A password must be a string that is not empty');
+    const unknown = Object.keys(options).find((key) => key !== 'permissions' && key !== 'tags');
+    if (unknown) throw new TypeError(`Unknown option '${unknown}'. The options are permissions, tags.`);
     const hash = await hashPassword(password);
     const [existing] = this.tables('user', { name });
     const { tags = existing?.tags ?? [], permissions = existing ? undefined : { '/': EVERYTHING } } = options;
     if (!Array.isArray(tags)) throw new TypeError("Option 'tags' must be an array of names");
     const grants = Object.entries(permissions ?? {}).map(
-      ([vhost, rights]): Setting => ({ kind: 'permission', user: name, vhost, ...rights }),
+      ([vhost, rights]): Setting => ({ ...rights, kind: 'permission', user: name, vhost }),
     );
     for (const grant of grants) this.checkSetting(grant);
+    // Adding a virtual host can still be refused, so it comes before any change to the user.
+    for (const grant of grants) this.addVhost(grant.vhost as string);
     this.set({ kind: 'user', name, ...hash, tags });
     for (const old of this.list('settings')) if (permissions && old.user === name) this.unset(old as Setting);
-    for (const grant of grants) {
-      this.addVhost(grant.vhost as string);
-      this.set(grant);
-    }
+    for (const grant of grants) this.set(grant);
     await this.sync();
   }
 
