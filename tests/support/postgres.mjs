@@ -11,10 +11,16 @@ import pg from 'pg';
 /** Where Debian keeps each version's programs, off the PATH. */
 const DEBIAN = '/usr/lib/postgresql';
 
-function program(name) {
+function folderOf(name) {
   const versions = existsSync(DEBIAN) ? readdirSync(DEBIAN).sort((a, b) => b - a) : [];
   const folders = [...process.env.PATH.split(delimiter), ...versions.map((version) => join(DEBIAN, version, 'bin'))];
-  const folder = folders.find((each) => ['initdb', name].every((file) => existsSync(join(each, file))));
+  return folders.find((folder) => ['initdb', name].every((file) => existsSync(join(folder, file))));
+}
+
+export const hasPostgres = () => folderOf('postgres') !== undefined;
+
+function program(name) {
+  const folder = folderOf(name);
   if (!folder) throw new Error(`PostgreSQL's '${name}' was not found. Install PostgreSQL, or put it on the PATH.`);
   return join(folder, name);
 }
@@ -39,7 +45,11 @@ class Postgres {
   #options = { ...account(), cwd: this.folder };
   #process;
   #databases = 0;
-  #stopAtExit = () => this.#process?.kill('SIGQUIT');
+  #stopAtExit = () => {
+    this.#process?.kill('SIGQUIT');
+    this.#removeData();
+  };
+  #removeData = () => rmSync(this.folder, { recursive: true, force: true, maxRetries: 5 });
 
   constructor() {
     if (this.#options.uid !== undefined) chownSync(this.folder, this.#options.uid, this.#options.gid);
@@ -99,7 +109,7 @@ class Postgres {
   stop = async () => {
     await this.halt();
     process.off('exit', this.#stopAtExit);
-    rmSync(this.folder, { recursive: true, force: true });
+    this.#removeData();
   };
 
   /** Runs one statement on a connection of its own, and resolves to the rows. */
