@@ -7,6 +7,7 @@ import { divert, emitGuarded, isolate } from './listeners';
 import type * as api from './types';
 import type { ChannelModel, RecoveryOptions } from './types';
 
+const LONGEST_TIMER = 2 ** 31 - 1;
 const FORWARDED = ['blocked', 'unblocked', 'error', 'update-secret-ok'];
 
 /** A connection that is opened again whenever it is lost. `types.ts` documents it. */
@@ -19,7 +20,8 @@ export class RecoveringChannelModel extends EventEmitter implements api.Recoveri
   /** Why it has stopped for good. */
   private ended: Error | undefined;
   private interrupt = (): void => {};
-  private attempting: Promise<void> = Promise.resolve();
+  /** The attempt whose connection is being set up. */
+  private settingUp: Promise<void> | undefined;
 
   constructor(
     private readonly open: () => Promise<ChannelModel>,
@@ -51,7 +53,7 @@ export class RecoveringChannelModel extends EventEmitter implements api.Recoveri
   async close(): Promise<void> {
     const { model } = this;
     this.end(new Error('Connection closed'));
-    await Promise.all([model?.close().catch(() => {}), this.attempting]);
+    await Promise.all([model?.close().catch(() => {}), this.settingUp]);
   }
 
   private connected(): Promise<ChannelModel> {
@@ -70,22 +72,32 @@ export class RecoveringChannelModel extends EventEmitter implements api.Recoveri
   }
 
   private start(): void {
-    if (!this.ended) this.attempting = this.attempt();
+    if (this.ended) return;
+    // `close` does not wait for this part, since a broker may never answer.
+    this.open().then(
+      (model) => {
+        this.settingUp = this.prepare(model);
+      },
+      (thrown) => this.onFailure(toError(thrown)),
+    );
   }
 
-  private async attempt(): Promise<void> {
-    let model: ChannelModel | undefined;
+  private async prepare(model: ChannelModel): Promise<void> {
     try {
-      model = await this.open();
       await this.setUp(model);
+      if (this.ended) throw this.ended;
     } catch (thrown) {
-      await model?.close().catch(() => {});
-      if (this.ended) return;
-      this.notify('connect-failed', toError(thrown));
-      this.retry(toError(thrown));
+      await model.close().catch(() => {});
+      this.onFailure(toError(thrown));
       return;
     }
     this.adopt(model);
+  }
+
+  private onFailure(error: Error): void {
+    if (this.ended) return;
+    this.notify('connect-failed', error);
+    this.retry(error);
   }
 
   /** Rejects if the connection is lost meanwhile, or the model is closed. */
@@ -123,7 +135,8 @@ export class RecoveringChannelModel extends EventEmitter implements api.Recoveri
 
   private retry(error: Error): void {
     if (this.ended) return;
-    const { maxRetries = Infinity, initialMaxRetries = maxRetries } = this.options;
+    const maxRetries = numberOr(this.options.maxRetries, Infinity);
+    const initialMaxRetries = numberOr(this.options.initialMaxRetries, maxRetries);
     try {
       if (this.attempts >= (this.hasConnected ? maxRetries : initialMaxRetries)) throw error;
       const delay = delayBefore(++this.attempts, this.options);
@@ -136,14 +149,23 @@ export class RecoveringChannelModel extends EventEmitter implements api.Recoveri
   }
 }
 
+/** Settings often come from the environment, as text or not at all. */
+function numberOr(value: unknown, fallback: number): number {
+  const number = Number(value ?? fallback);
+  return Number.isNaN(number) ? fallback : number;
+}
+
 function delayBefore(attempt: number, options: RecoveryOptions): number {
-  const { initialDelay = 100, maxDelay = 30_000, factor = 2, calculateDelay } = options;
+  const { calculateDelay } = options;
   if (calculateDelay) {
     const delay = calculateDelay(attempt);
     if (Number.isFinite(delay) && delay >= 0) return Math.round(delay);
     throw new Error(`calculateDelay must return a finite, non-negative number of milliseconds (got ${delay})`);
   }
-  const jitter = Math.min(Math.max(options.jitter ?? 0.2, 0), 1);
+  const initialDelay = numberOr(options.initialDelay, 100);
+  const maxDelay = Math.min(numberOr(options.maxDelay, 30_000), LONGEST_TIMER);
+  const factor = numberOr(options.factor, 2);
+  const jitter = Math.min(Math.max(numberOr(options.jitter, 0.2), 0), 1);
   const grown = initialDelay > 0 ? initialDelay * Math.max(factor, 1) ** (attempt - 1) : 0;
   // The cap leaves room for the jitter, so that the longest waits still differ.
   const middle = Math.min(grown, Math.max(maxDelay, initialDelay) / (1 + jitter));

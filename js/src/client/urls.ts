@@ -56,7 +56,8 @@ function split(text: string): Options.Connect & { path: string } {
   if (!Object.hasOwn(PORTS, `${protocol.toLowerCase()}:`)) return { protocol: protocol.toLowerCase(), path: '/' };
   const stand = protocol.toLowerCase().startsWith('ws') ? protocol : 'ftp';
   const isBare = /^\/\/(\/|\?|$)/.test(rest);
-  const spelled = `${stand}:${isBare ? `//localhost${rest.slice(2)}` : rest}`;
+  // In those schemes a backslash would count as a slash.
+  const spelled = `${stand}:${isBare ? `//localhost${rest.slice(2)}` : rest}`.replaceAll('\\', '%5C');
   // The parser's own error would quote the URL, with its password.
   if (!URL.canParse(spelled))
     throw new TypeError(`The ${protocol}: URL is not valid. Percent-encode any of / ? # in its password.`);
