@@ -4,6 +4,7 @@
 //   peer, times  the target: Leveret's rate is at least `times` that of `peer`
 //   also         other peers to show, each with a count that keeps the whole run short
 //   onDisk       Leveret runs on `file:` storage
+//   onPostgres   Leveret keeps its journal in a PostgreSQL that is started for it
 export const ROWS = [
   { name: 'work', count: 300_000, peer: 'smqp', times: 4, also: { RabbitMQ: 40_000 } },
   { name: 'properties', count: 300_000, peer: 'smqp', times: 3, also: { RabbitMQ: 30_000 } },
@@ -15,4 +16,14 @@ export const ROWS = [
   { name: '64kB', workload: 'work', options: { size: 65536, ahead: 200 }, count: 20_000, peer: 'RabbitMQ', times: 5 },
   { name: 'durable', options: { type: 'quorum' }, onDisk: true, count: 100_000, peer: 'RabbitMQ', times: 20 },
   { name: 'serial', options: { type: 'quorum' }, onDisk: true, count: 3_000, peer: 'RabbitMQ', times: 4 },
+  {
+    name: 'postgres',
+    workload: 'durable',
+    options: { type: 'quorum' },
+    onDisk: true,
+    onPostgres: true,
+    count: 100_000,
+    peer: 'RabbitMQ',
+    times: 3,
+  },
 ];

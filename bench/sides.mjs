@@ -4,14 +4,14 @@ import { pathToFileURL } from 'node:url';
 export const ENGINES = ['native', 'wasm'];
 export const PEERS = ['smqp', 'RabbitMQ'];
 
-async function leveret(engine, folder) {
+async function leveret(engine, { folder, location }) {
   const { Broker } = await import('leveret');
-  return Broker.open(folder ? pathToFileURL(folder).href : 'memory:', { engine });
+  return Broker.open(location ?? (folder ? pathToFileURL(folder).href : 'memory:'), { engine });
 }
 
 export const SIDES = {
-  native: ({ folder }) => leveret('native', folder),
-  wasm: ({ folder }) => leveret('wasm', folder),
+  native: (place) => leveret('native', place),
+  wasm: (place) => leveret('wasm', place),
   smqp: async () => (await import('./smqp.mjs')).default(),
   async RabbitMQ({ url }) {
     const amqp = await import('amqplib');

@@ -1,16 +1,18 @@
 // Leveret's rates beside its peers'.
 import { join } from 'node:path';
+import { hasPostgres, startPostgres } from '../tests/support/postgres.mjs';
 import { inOwnProcess } from './cell.mjs';
 import { withFolder } from './disk.mjs';
 import { ENGINES, PEERS, SIDES } from './sides.mjs';
 import { grouped, printTable } from './table.mjs';
 
 /** Messages a second: the median of three runs after a warm-up, each on a new connection. */
-export async function measure({ side, workload, options, url, folder }) {
+export async function measure({ side, workload, options, url, folder, database }) {
   const { [workload]: play } = await import('./workloads.mjs');
   const rates = [];
   for (const count of [Math.ceil(options.count / 4), options.count, options.count, options.count]) {
-    const broker = await SIDES[side]({ url, folder: folder && join(folder, `run-${rates.length}`) });
+    const location = database && `${database}?broker=run-${rates.length}`;
+    const broker = await SIDES[side]({ url, location, folder: folder && join(folder, `run-${rates.length}`) });
     const connection = await broker.connect();
     const { seconds } = await play(connection, { ...options, count });
     rates.push(count / seconds);
@@ -29,11 +31,17 @@ export async function compare(rows, { sides, url, count }) {
   const lines = [];
   for (const row of rows) {
     const { name, workload = name } = row;
+    if (row.onPostgres && !hasPostgres()) {
+      console.error(`${name} is left out: PostgreSQL is not installed.`);
+      continue;
+    }
     const rates = {};
     for (const [side, ownCount] of Object.entries(countsOf(row)).filter(([side]) => sides.includes(side))) {
       const options = { ...row.options, count: count ?? ownCount };
-      const play = (folder) => inOwnProcess(import.meta.url, { name, side, workload, options, url, folder });
-      rates[side] = await (row.onDisk ? withFolder(play) : play());
+      const postgres = row.onPostgres && ENGINES.includes(side) ? await startPostgres() : undefined;
+      const job = { name, side, workload, options, url, database: postgres?.url };
+      const play = (folder) => inOwnProcess(import.meta.url, { ...job, folder });
+      rates[side] = await (row.onDisk ? withFolder(play) : play()).finally(postgres?.stop);
       console.error(`${name} on ${side}: ${grouped(rates[side])}`);
     }
     const figures = [...ENGINES, ...PEERS].map((side) => (rates[side] ? grouped(rates[side]) : '-'));
