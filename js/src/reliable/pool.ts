@@ -1,0 +1,116 @@
+import type { ConfirmChannel, Options } from '../client/types';
+import { type Clock, systemClock } from '../host/clock';
+import { toBuffer, wholeNumber } from './checks';
+import { type ChannelSource, CONFIRM_TIMEOUT, Sender } from './sender';
+
+export interface PoolOptions {
+  /** How many idle channels are kept. 25 by default. It does not limit how many are in use. */
+  channelCacheSize?: number;
+  /** Milliseconds that `publish` waits for its confirm. 30,000 by default. */
+  confirmTimeout?: number;
+  clock?: Clock;
+}
+
+export interface PoolStats {
+  idle: number;
+  inUse: number;
+  opened: number;
+  reused: number;
+  /** Closed because the cache was full. If this keeps rising, raise `channelCacheSize`. */
+  evicted: number;
+  /** Found closed, by an error, an outage or their borrower. */
+  lost: number;
+}
+
+/** Lends confirm channels, each to one borrower at a time. */
+export class ChannelPool {
+  private idle: Sender[] = [];
+  private readonly counts = { inUse: 0, opened: 0, reused: 0, evicted: 0, lost: 0 };
+  private readonly loans = new Set<Promise<unknown>>();
+  private readonly size: number;
+  private readonly timeout: number;
+  private readonly clock: Clock;
+  private isClosed = false;
+
+  constructor(
+    private readonly connection: ChannelSource,
+    { channelCacheSize = 25, confirmTimeout = CONFIRM_TIMEOUT, clock = systemClock }: PoolOptions = {},
+  ) {
+    this.size = wholeNumber('channelCacheSize', channelCacheSize, 0);
+    this.timeout = wholeNumber('confirmTimeout', confirmTimeout, 1);
+    this.clock = clock;
+  }
+
+  /** Lends `work` a channel until it settles. Leave no consumer, listener or unacked message on it. */
+  use<Value>(work: (channel: ConfirmChannel) => Value | Promise<Value>): Promise<Value> {
+    return this.lend((sender) => work(sender.channel));
+  }
+
+  /** Publishes persistent and mandatory. Resolves on the confirm, and otherwise rejects with a `PublishError`. */
+  async publish(
+    exchange: string,
+    routingKey: string,
+    content: Uint8Array | string,
+    options: Options.Publish = {},
+  ): Promise<void> {
+    const message = { exchange, routingKey, content: toBuffer(content), options };
+    const [failure] = await this.lend((sender) => sender.send([message]));
+    if (failure) throw failure;
+  }
+
+  stats(): PoolStats {
+    this.dropLost();
+    return { idle: this.idle.length, ...this.counts };
+  }
+
+  /** Waits for the borrowers, and closes the channels. The connection stays open. */
+  async close(): Promise<void> {
+    this.isClosed = true;
+    await Promise.allSettled(this.loans);
+    await Promise.all(this.idle.splice(0).map((sender) => sender.close()));
+  }
+
+  private async lend<Value>(work: (sender: Sender) => Value | Promise<Value>): Promise<Value> {
+    if (this.isClosed) throw new Error('The channel pool is closed');
+    const sender = await this.take();
+    if (this.isClosed) {
+      void sender.close();
+      throw new Error('The channel pool is closed');
+    }
+    this.counts.inUse++;
+    const loan = (async () => work(sender))().finally(() => {
+      this.loans.delete(loan);
+      this.counts.inUse--;
+      this.putBack(sender);
+    });
+    this.loans.add(loan);
+    return loan;
+  }
+
+  private async take(): Promise<Sender> {
+    this.dropLost();
+    const cached = this.idle.pop();
+    const sender = cached ?? new Sender(await this.connection.createConfirmChannel(), this.clock, this.timeout);
+    this.counts[cached ? 'reused' : 'opened']++;
+    return sender;
+  }
+
+  private putBack(sender: Sender): void {
+    this.idle.push(sender);
+    this.dropLost();
+    if (this.idle.length <= this.size) return;
+    this.counts.evicted++;
+    void this.idle.pop()?.close();
+  }
+
+  private dropLost(): void {
+    const usable = this.idle.filter((sender) => sender.isUsable);
+    this.counts.lost += this.idle.length - usable.length;
+    this.idle = usable;
+  }
+}
+
+/** A cache of confirm channels on one connection. */
+export function channelPool(connection: ChannelSource, options?: PoolOptions): ChannelPool {
+  return new ChannelPool(connection, options);
+}

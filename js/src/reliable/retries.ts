@@ -1,0 +1,85 @@
+// The queues in which a worker's failed messages wait, and the headers that they carry.
+import type { Channel, ConsumeMessage, Message } from '../client/types';
+import { systemClock } from '../host/clock';
+import { wholeNumber } from './checks';
+import { type ChannelSource, CONFIRM_TIMEOUT, copyOptions, type Outgoing, Sender } from './sender';
+
+const MAX_ERROR_LENGTH = 1000;
+
+export const parkedQueue = (queue: string): string => `${queue}.parked`;
+export const retryQueue = (queue: string, delay: number): string => `${queue}.retry.${delay}`;
+
+/** Quorum queues, because RabbitMQ's classic ones confirm before a sync and may lose a dead letter. */
+export async function declareQueues(channel: Channel, queue: string, delays: number[]): Promise<void> {
+  const quorum = { 'x-queue-type': 'quorum', 'x-delivery-limit': -1 };
+  await channel.assertQueue(parkedQueue(queue), { arguments: quorum });
+  // One queue for each delay, since only the message at the head of a queue can expire.
+  for (const delay of new Set(delays)) {
+    await channel.assertQueue(retryQueue(queue, delay), {
+      messageTtl: delay,
+      deadLetterExchange: '',
+      deadLetterRoutingKey: queue,
+      overflow: 'reject-publish',
+      arguments: { ...quorum, 'x-dead-letter-strategy': 'at-least-once' },
+    });
+  }
+}
+
+/** A delivery with the route that it first came by, and how often it has failed in this queue. */
+export function readHistory(delivery: ConsumeMessage, queue: string): { message: ConsumeMessage; failures: number } {
+  const { headers } = delivery.properties;
+  // A handler may pass its message's headers on to another queue.
+  if (headers?.['leveret-queue'] !== queue) return { message: delivery, failures: 0 };
+  const { 'leveret-exchange': exchange, 'leveret-routing-key': routingKey, 'leveret-attempts': attempts } = headers;
+  return {
+    message: { ...delivery, fields: { ...delivery.fields, exchange, routingKey } },
+    failures: Number.isInteger(attempts) && attempts > 0 ? attempts : 0,
+  };
+}
+
+function copyTo(target: string, message: Message, added: Record<string, unknown>): Outgoing {
+  // A copy must not expire where it waits, nor look like part of a dead-letter cycle.
+  const options = copyOptions(message, (name) => /^x-(first-|last-)?death/.test(name));
+  const headers = { ...options.headers, ...added };
+  return {
+    exchange: '',
+    routingKey: target,
+    content: message.content,
+    options: { ...options, headers, expiration: undefined },
+  };
+}
+
+export function failedCopy(target: string, queue: string, message: Message, attempts: number, error: Error): Outgoing {
+  return copyTo(target, message, {
+    'leveret-queue': queue,
+    'leveret-exchange': message.fields.exchange,
+    'leveret-routing-key': message.fields.routingKey,
+    'leveret-attempts': attempts,
+    'leveret-error': String(error).slice(0, MAX_ERROR_LENGTH),
+  });
+}
+
+/** Moves the messages that are parked now, or the first `limit`, back into `queue`. Resolves to how many it moved. */
+export async function replayParked(
+  connection: ChannelSource,
+  queue: string,
+  { limit = Number.MAX_SAFE_INTEGER }: { limit?: number } = {},
+): Promise<number> {
+  wholeNumber('limit', limit, 0);
+  const channel = await connection.createConfirmChannel();
+  const sender = new Sender(channel, systemClock, CONFIRM_TIMEOUT);
+  try {
+    // Counted first, so that messages which are parked again do not keep this going.
+    const count = Math.min(limit, (await channel.checkQueue(parkedQueue(queue))).messageCount);
+    for (let moved = 0; moved < count; moved++) {
+      const message = await channel.get(parkedQueue(queue));
+      if (!message) return moved;
+      const [failure] = await sender.send([copyTo(queue, message, { 'leveret-attempts': 0 })]);
+      if (failure) throw failure;
+      channel.ack(message);
+    }
+    return count;
+  } finally {
+    await sender.close();
+  }
+}

@@ -1,0 +1,204 @@
+// Publishing with a verdict: only an ack without a return counts as confirmed.
+import type { Buffer } from 'node:buffer';
+import { toError } from '../client/errors';
+import type { Channel, ChannelModel, ConfirmChannel, Message, Options } from '../client/types';
+import { type Deferred, deferred } from '../deferred';
+import type { Clock } from '../host/clock';
+import { after, type Signal } from './service';
+
+/** A connection of Leveret or of amqplib. Make it with `recovery` to ride out outages. */
+export type ChannelSource = Pick<ChannelModel, 'createChannel' | 'createConfirmChannel'>;
+
+/**
+ * `refused`: this publish, or another on its channel, was an error, such as one to a missing exchange.
+ * After `refused`, `timeout` and `closed`, the broker may have the message all the same.
+ */
+export type PublishFailure = 'nacked' | 'returned' | 'refused' | 'timeout' | 'closed';
+
+/** A publish that was not confirmed. */
+export class PublishError extends Error {
+  declare name: 'PublishError';
+
+  constructor(
+    readonly reason: PublishFailure,
+    detail: string,
+  ) {
+    super(`${reason}: ${detail}`);
+  }
+}
+PublishError.prototype.name = 'PublishError';
+
+export interface Outgoing {
+  exchange: string;
+  routingKey: string;
+  content: Buffer;
+  options: Options.Publish;
+}
+
+/** `undefined` is a confirm. */
+export type Verdict = PublishError | undefined;
+
+interface Pending {
+  message: Outgoing;
+  returned: Verdict;
+  settle(verdict: Verdict): void;
+}
+
+export const CONFIRM_TIMEOUT = 30_000;
+
+/** Never rejects, and does not wait for an answer that the loss of the connection has overtaken. */
+export function closeQuietly(channel: Channel): Promise<void> {
+  return new Promise<void>((resolve, reject) => {
+    channel.once('close', resolve);
+    channel.close().then(resolve, reject);
+  }).catch(() => {});
+}
+
+/** One confirm channel. It publishes persistent and mandatory. */
+export class Sender {
+  /** Why it takes no more publishes. */
+  private broken: Verdict;
+  private readonly pending = new Set<Pending>();
+  /** Exists while the channel's buffer is full. */
+  private room: Deferred<void> | undefined;
+
+  constructor(
+    readonly channel: ConfirmChannel,
+    private readonly clock: Clock,
+    private readonly timeout: number,
+  ) {
+    channel.on('return', (message) => this.markReturned(message));
+    channel.on('drain', () => this.makeRoom());
+    channel.on('error', (error) => this.abandon(new PublishError('refused', error.message)));
+    // First, because amqplib's own listener fails the callbacks in a way that looks like a nack.
+    channel.prependListener('close', () => this.abandon(new PublishError('closed', 'the channel has closed')));
+  }
+
+  get isUsable(): boolean {
+    return !this.broken;
+  }
+
+  /** Publishes in order, and resolves to a verdict for each message. */
+  async send(messages: Outgoing[]): Promise<Verdict[]> {
+    const verdicts: Verdict[] = new Array(messages.length);
+    const done = deferred();
+    let left = messages.length;
+    if (left === 0) return verdicts;
+    const cancel = after(this.clock, this.timeout, true, () => {
+      void this.close(new PublishError('timeout', `no confirm came within ${this.timeout} ms`));
+    });
+    for (const [index, message] of messages.entries()) {
+      if (this.room) await this.room.promise;
+      this.publish(message, (verdict) => {
+        verdicts[index] = verdict;
+        if (--left === 0) done.resolve();
+      });
+    }
+    await done.promise;
+    cancel();
+    return verdicts;
+  }
+
+  /** A blocked connection answers no close, so the wait for one is limited. */
+  close(verdict = new PublishError('closed', 'the channel was closed')): Promise<void> {
+    this.abandon(verdict);
+    return new Promise((resolve) => {
+      const cancel = after(this.clock, this.timeout, false, resolve);
+      void closeQuietly(this.channel).then(cancel).then(resolve);
+    });
+  }
+
+  private publish(message: Outgoing, settle: (verdict: Verdict) => void): void {
+    if (this.broken) {
+      settle(this.broken);
+      return;
+    }
+    const entry: Pending = { message, returned: undefined, settle };
+    const onAnswer = (error: unknown): void => {
+      if (!this.pending.has(entry)) return;
+      if (!error) {
+        this.finish(entry, entry.returned);
+        return;
+      }
+      // A closing channel fails its callbacks too, and may say why only afterwards.
+      queueMicrotask(() => this.finish(entry, new PublishError('nacked', 'the broker did not take the message')));
+    };
+    this.pending.add(entry);
+    try {
+      const options = { ...message.options, persistent: true, mandatory: true };
+      const hasRoom = this.channel.publish(message.exchange, message.routingKey, message.content, options, onAnswer);
+      if (!hasRoom) this.room ??= deferred();
+    } catch (thrown) {
+      // Some versions of amqplib count a publish that threw, and would give each later confirm to the wrong callback.
+      void this.close(new PublishError('refused', toError(thrown).message));
+    }
+  }
+
+  private finish(entry: Pending, verdict: Verdict): void {
+    if (this.pending.delete(entry)) entry.settle(verdict);
+  }
+
+  /** A return comes before its ack and carries no tag, so it counts against every publish that it could belong to. */
+  private markReturned({ fields, properties }: Message): void {
+    const { exchange, routingKey } = fields;
+    const waiting = [...this.pending];
+    const alike = waiting.filter(
+      ({ message }) =>
+        (message.options.messageId ?? undefined) === properties.messageId &&
+        message.routingKey === routingKey &&
+        message.exchange === exchange,
+    );
+    const error = new PublishError('returned', `exchange '${exchange}' has no queue for '${routingKey}'`);
+    for (const entry of alike.length > 0 ? alike : waiting) entry.returned = error;
+  }
+
+  private abandon(verdict: PublishError): void {
+    this.broken ??= verdict;
+    for (const entry of this.pending) this.finish(entry, entry.returned ?? this.broken);
+    this.makeRoom();
+  }
+
+  private makeRoom(): void {
+    this.room?.resolve();
+    this.room = undefined;
+  }
+}
+
+/** A sender that is opened on first use, and again whenever it has broken. */
+export class Line {
+  private sender: Sender | undefined;
+  private opening: Promise<Sender> | undefined;
+
+  constructor(
+    private readonly connection: ChannelSource,
+    private readonly clock: Clock,
+    private readonly timeout: number,
+  ) {}
+
+  /** A recovering connection makes this wait for as long as an outage lasts, so `until` can end the wait. */
+  async open(until: Signal): Promise<Sender | undefined> {
+    if (this.sender?.isUsable) return this.sender;
+    this.opening ??= this.replace().finally(() => {
+      this.opening = undefined;
+    });
+    return until.race(this.opening);
+  }
+
+  async close(): Promise<void> {
+    this.opening?.then((sender) => sender.close()).catch(() => {});
+    if (this.sender?.isUsable) await this.sender.close();
+  }
+
+  private async replace(): Promise<Sender> {
+    this.sender = new Sender(await this.connection.createConfirmChannel(), this.clock, this.timeout);
+    return this.sender;
+  }
+}
+
+/** The options that publish a received message again, without the headers that `isDropped` picks. */
+export function copyOptions({ properties }: Message, isDropped: (header: string) => boolean): Options.Publish {
+  // The broker would route by CC once more, and refuses a userId other than the publisher's.
+  const { userId: _user, clusterId: _cluster, headers = {}, ...kept } = properties;
+  const isKept = (name: string) => !/^(B?CC|x-delivery-count|x-acquired-count)$/.test(name) && !isDropped(name);
+  return { ...kept, headers: Object.fromEntries(Object.entries(headers).filter(([name]) => isKept(name))) };
+}
