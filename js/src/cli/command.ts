@@ -1,6 +1,6 @@
 import type { Terminal } from './terminal';
 
-export const EXIT = { ok: 0, damaged: 1, usage: 2, failed: 3 } as const;
+export const EXIT = { ok: 0, damaged: 1, unrouted: 1, usage: 2, failed: 3 } as const;
 
 export interface Option {
   /** What the help calls its value, such as `PORT`. A switch has none. */
@@ -12,7 +12,7 @@ export interface Option {
 }
 
 export interface Call {
-  /** As many as the command names. */
+  /** At most as many as the command names. */
   operands: string[];
   options: Record<string, string | boolean | (string | boolean)[] | undefined>;
   terminal: Terminal;
@@ -21,6 +21,7 @@ export interface Call {
 /** A word after `leveret`. Each has a file in `commands/`, and a place in the list of `main.ts`. */
 export interface Command {
   name: string;
+  /** One in square brackets may be left out. */
   operands: string[];
   summary: string;
   /** The rest of its help, in lines. */

@@ -25,7 +25,7 @@ export function overview(commands: Command[], options: Record<string, Option>): 
     ...optionList(options),
     '',
     "A location is a folder's path, or a URL such as file:./data.",
-    'Exit codes: 0 done, 1 damage found, 2 wrong usage, 3 failed.',
+    'Exit codes: 0 done, 1 damage found or message unrouted, 2 wrong usage, 3 failed.',
   ];
 }
 

@@ -3,12 +3,18 @@ import { parseArgs } from 'node:util';
 import { toError } from '../client/errors';
 import { type Call, type Command, EXIT, type Option, UsageError } from './command';
 import { check } from './commands/check';
+import { definitions } from './commands/definitions';
+import { peek } from './commands/peek';
+import { publish } from './commands/publish';
+import { purge } from './commands/purge';
+import { queues } from './commands/queues';
 import { salvage } from './commands/salvage';
 import { serve } from './commands/serve';
+import { unacked } from './commands/unacked';
 import { commandHelp, overview } from './help';
 import { Terminal } from './terminal';
 
-const COMMANDS: Command[] = [check, salvage, serve];
+const COMMANDS: Command[] = [serve, queues, unacked, peek, publish, purge, definitions, check, salvage];
 
 const COMMON_OPTIONS: Record<string, Option> = {
   json: { summary: 'Print the result, or the error, as one line of JSON' },
@@ -21,7 +27,8 @@ export async function main(args: string[]): Promise<void> {
     if (error.code !== 'EPIPE') process.exit(EXIT.failed);
   });
   // Read leniently first, so that even a wrong command line is answered in JSON.
-  const { values, positionals } = parseArgs({ args, strict: false });
+  const options = toParserOptions(Object.assign({}, ...COMMANDS.map((command) => command.options)));
+  const { values, positionals } = parseArgs({ args, options, strict: false });
   const terminal = new Terminal(values.json === true);
   const command = COMMANDS.find(({ name }) => name === positionals[0]);
   try {
@@ -43,19 +50,24 @@ async function run(command: Command | undefined, args: string[], terminal: Termi
   }
   if (!command) throw new UsageError(`Name a command: ${COMMANDS.map(({ name }) => name).join(', ')}`);
   const wanted = command.operands;
-  if (operands.length < wanted.length) throw new UsageError(`Missing ${wanted.slice(operands.length).join(' and ')}`);
+  const missing = wanted.slice(operands.length).filter((name) => !name.startsWith('['));
+  if (missing.length > 0) throw new UsageError(`Missing ${missing.join(' and ')}`);
   if (operands.length > wanted.length)
     throw new UsageError(`Too many operands: ${command.name} takes ${wanted.length}`);
   return command.run({ operands, options, terminal });
 }
 
-function parse(args: string[], known: Record<string, Option>): Omit<Call, 'terminal'> {
+function toParserOptions(known: Record<string, Option>) {
   const entries = Object.entries(known).map(
     ([name, { value, short, multiple = false }]) =>
       [name, { type: value ? 'string' : 'boolean', multiple, ...(short && { short }) }] as const,
   );
+  return Object.fromEntries(entries);
+}
+
+function parse(args: string[], known: Record<string, Option>): Omit<Call, 'terminal'> {
   try {
-    const { values, positionals } = parseArgs({ args, options: Object.fromEntries(entries), allowPositionals: true });
+    const { values, positionals } = parseArgs({ args, options: toParserOptions(known), allowPositionals: true });
     return { operands: positionals.slice(1), options: values };
   } catch (thrown) {
     throw new UsageError(toError(thrown).message);

@@ -16,6 +16,16 @@ export const grouped = (count: number): string => count.toLocaleString('en-US');
 
 export const counted = (count: number, noun: string): string => `${grouped(count)} ${noun}${count === 1 ? '' : 's'}`;
 
+/** Lines in columns, of which the first `textColumns` are set to the left and the rest to the right. */
+export function table(rows: string[][], textColumns: number): string[] {
+  const cells = rows.map((row) => row.map(printable));
+  const widths = cells[0].map((_, at) => cells.reduce((width, row) => Math.max(width, row[at].length), 0));
+  const pad = (cell: string, at: number) => (at < textColumns ? cell.padEnd(widths[at]) : cell.padStart(widths[at]));
+  return cells.map((row) => row.map(pad).join('  '));
+}
+
+const canRedraw = (): boolean => process.stderr.isTTY && process.env.TERM !== 'dumb';
+
 export class Terminal {
   private showsProgress = false;
 
@@ -42,15 +52,32 @@ export class Terminal {
 
   /** Keeps one line up to date on stderr, if that is a terminal, until something else is printed. */
   progress(label: string): OnProgress | undefined {
-    if (!process.stderr.isTTY || process.env.TERM === 'dumb') return undefined;
+    if (!canRedraw()) return undefined;
     let drawnAt = performance.now();
     return (done, total) => {
       if (performance.now() - drawnAt < REDRAW_INTERVAL) return;
       drawnAt = performance.now();
-      this.showsProgress = true;
       const share = `${Math.floor((done / total) * 100)}% of ${grouped(Math.ceil(total / 2 ** 20))} MiB`;
-      process.stderr.write(`${CLEAR_LINE}${printable(label)}: ${share}`);
+      this.redraw(`${label}: ${share}`);
     };
+  }
+
+  /** Like `progress`, for work whose size is not known: it shows the time taken. */
+  during<Result>(label: string, work: Promise<Result>): Promise<Result> {
+    if (!canRedraw()) return work;
+    let seconds = 0;
+    const timer = setInterval(() => this.redraw(`${label}: ${++seconds} s`), 1000);
+    return work.finally(() => clearInterval(timer));
+  }
+
+  /** On stderr, so that the result stays alone on stdout. */
+  warn(lines: string[]): void {
+    this.write(process.stderr, lines);
+  }
+
+  private redraw(line: string): void {
+    this.showsProgress = true;
+    process.stderr.write(`${CLEAR_LINE}${printable(line)}`);
   }
 
   private write(stream: NodeJS.WriteStream, lines: string[]): void {

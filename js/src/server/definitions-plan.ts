@@ -27,6 +27,8 @@ export class Plan {
   readonly policies: Setting[] = [];
   readonly topology: Declaration[] = [];
   readonly skipped: Skipped[] = [];
+  /** Whether RabbitMQ wrote the file. */
+  readonly isExport: boolean;
   private readonly knownVhosts: Set<unknown>;
   private readonly knownUsers: Set<unknown>;
   private readonly defaultTypes = new Map<string, string>();
@@ -36,6 +38,7 @@ export class Plan {
     file: Table,
     private readonly admin: Admin,
   ) {
+    this.isExport = 'rabbit_version' in file || 'rabbitmq_version' in file;
     this.knownVhosts = new Set(admin.list('vhosts').map(({ name }) => name));
     this.knownUsers = new Set(admin.list('settings').flatMap(({ kind, name }) => (kind === 'user' ? [name] : [])));
     const readers: Record<string, (entry: Entry) => void> = {
@@ -138,7 +141,7 @@ export class Plan {
     const [component, vhost] = [entry.text('component', 'global'), entry.text('vhost', '')];
     entry.what = `${component} parameter '${entry.text('name', '')}'${vhost && ` in vhost '${vhost}'`}`;
     // The value is never shown: a shovel's has passwords.
-    entry.any('value');
+    if (isBlank(entry.any('value'))) return;
     this.skip(entry.what, 'parameters are not supported');
   }
 

@@ -76,7 +76,7 @@ async function rehearse(plan: Plan, broker: Broker, scratch: Broker): Promise<De
   for (const one of plan.topology) {
     const missing = one.kind === 'binding' && resourcesOf(one).find((resource) => left.has(resource));
     const refusal = missing ? undefined : await declarer.declare(one);
-    const reason = missing ? `${missing} is skipped` : refusal && excuse(one, refusal);
+    const reason = missing ? `${missing} is skipped` : refusal && excuse(one, refusal, plan.isExport);
     if (reason) {
       plan.skip(describe(one), reason);
       left.add(describe(one));
@@ -87,8 +87,13 @@ async function rehearse(plan: Plan, broker: Broker, scratch: Broker): Promise<De
 }
 
 /** Why a refusal is no fault of the file's, if it is not. */
-function excuse(one: Declaration, refusal: string): string | undefined {
-  if (one.kind === 'binding') return undefined;
+function excuse(one: Declaration, refusal: string, isExport: boolean): string | undefined {
+  if (one.kind === 'binding') {
+    const isLeftOut = isExport && refusal.startsWith('NOT_FOUND - no exchange');
+    return isLeftOut
+      ? 'the file lacks one of its exchanges, as RabbitMQ leaves internal ones out of an export'
+      : undefined;
+  }
   if (one.name.startsWith('amq.') && refusal.startsWith('ACCESS_REFUSED'))
     return "names that start with 'amq.' are reserved";
   if (one.kind === 'queue') return one.arguments['x-queue-type'] === 'stream' ? 'streams are not supported' : undefined;

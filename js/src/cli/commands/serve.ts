@@ -2,11 +2,14 @@ import type { TlsOptions } from 'node:tls';
 import type { Broker } from '../../broker/broker';
 import { requireLocation } from '../../broker/locations';
 import { type BrokerOptions, checkOptions } from '../../broker/options';
+import type { Table } from '../../protocol/tables';
+import { parseDefinitions } from '../../server/definitions-file';
 import type { Listener, ListenOptions } from '../../server/listener';
 import { asUsage, type Call, type Command, EXIT, type Option, UsageError } from '../command';
 import { toLocation } from '../location';
 import { openOrTakeOver } from '../takeover';
 import { fileOf, integerOf, loginOf, PASSWORD_FILE } from '../values';
+import { describeSkipped } from './definitions';
 
 /** Each is the option of `Broker.open` with the same words. */
 const LIMITS: Record<string, Option> = {
@@ -43,6 +46,7 @@ export const serve: Command = {
     'tls-ca': { value: 'FILE', summary: 'Require client certificates that this authority signed' },
     user: { value: 'NAME', summary: 'Create this administrator, or set their password' },
     ...PASSWORD_FILE,
+    definitions: { value: 'FILE', summary: "Import RabbitMQ's definitions.json before listening" },
     'no-guest': { summary: 'Refuse guest, even from this machine' },
     engine: { value: 'NAME', summary: 'native or wasm' },
     ...LIMITS,
@@ -55,8 +59,11 @@ export const serve: Command = {
     const shared = { host: options.host as string | undefined, tls: tlsOf(options) };
     const origins = options.origin as string[] | undefined;
     const login = loginOf(options);
+    const file = fileOf(options, 'definitions');
+    const definitions = file && parseDefinitions(file);
 
-    const broker = await openOrTakeOver(location, brokerOptionsOf(options), { terminal, signals: SIGNALS });
+    const opening = openOrTakeOver(location, brokerOptionsOf(options, definitions), { terminal, signals: SIGNALS });
+    const broker = await terminal.during('Opening', opening);
     let stop = (): void => {};
     const ended = new Promise<Error | undefined>((resolve) => {
       stop = () => resolve(undefined);
@@ -65,6 +72,8 @@ export const serve: Command = {
     for (const signal of SIGNALS) process.on(signal, stop);
     try {
       if (login) await broker.setUser(login.user, login.password, { tags: ['administrator'] });
+      const imported = definitions && (await terminal.during('Importing', broker.importDefinitions(definitions)));
+      if (imported) terminal.warn(describeSkipped(imported.skipped));
       const amqp = await listen(broker, { ...shared, port }, '--port');
       const http = options['no-http']
         ? undefined
@@ -85,10 +94,13 @@ export const serve: Command = {
   },
 };
 
-function brokerOptionsOf(options: Call['options']): BrokerOptions {
+function brokerOptionsOf(options: Call['options'], definitions: Table | undefined): BrokerOptions {
+  // As in RabbitMQ, a file that lists the users leaves no room for a default one.
+  const users = [definitions?.users ?? []].flat() as (Table | null)[];
+  const guest = !options['no-guest'] && (users.length === 0 || users.some((user) => user?.name === 'guest'));
   const camelCase = (name: string) => name.replace(/-(.)/g, (_, letter) => letter.toUpperCase());
   const limits = Object.fromEntries(Object.keys(LIMITS).map((name) => [camelCase(name), integerOf(options, name)]));
-  const chosen = { ...limits, engine: options.engine, guest: !options['no-guest'] } as BrokerOptions;
+  const chosen = { ...limits, engine: options.engine, guest } as BrokerOptions;
   asUsage(() => checkOptions(chosen));
   return chosen;
 }

@@ -1,24 +1,138 @@
-// The HTTP port.
+// The HTTP port: the routes, and AMQP over WebSocket.
 import * as http from 'node:http';
 import * as https from 'node:https';
 import type { Server, Socket } from 'node:net';
 import { WebSocketServer } from 'ws';
+import type { Broker } from '../../broker/broker';
+import { toError } from '../../client/errors';
 import type { ListenOptions, Service } from '../../server/listener';
 import { originOf } from '../listen';
 import { MAX_WEBSOCKET_MESSAGE, WebSocketPipe } from '../pipes';
+import { Caller, type Role } from './caller';
+import { Gate, type Pass } from './gate';
+import { HttpError, Reply, SMALL_BODY } from './route';
+import { findRoute, runRoute } from './router';
 
-export function createHttpServer(service: Service, { tls, origins = [] }: ListenOptions): Server {
-  const server = tls ? https.createServer(tls) : http.createServer();
-  const webSockets = new WebSocketServer({ noServer: true, maxPayload: MAX_WEBSOCKET_MESSAGE });
-  server.on('request', (_request, response) => response.writeHead(404).end());
-  server.on('upgrade', (request, socket: Socket, head) => {
-    if (request.headers.origin && !origins.includes(request.headers.origin)) {
-      socket.end('HTTP/1.1 403 Forbidden\r\n\r\n');
-      return;
+/** Milliseconds that a client has to send a whole request, and that it may pause while reading the reply. */
+const TRANSFER_TIMEOUT = 60_000;
+/** Requests at work at once. Each may hold a body, or wait for a password to be hashed. */
+const MOST_REQUESTS = 128;
+
+const SAFE_HEADERS = {
+  'cache-control': 'no-store',
+  'content-security-policy': "default-src 'none'; frame-ancestors 'none'",
+  'x-content-type-options': 'nosniff',
+};
+const PREFLIGHT = new Reply(204, '', {
+  'access-control-allow-methods': 'GET, PUT, POST, DELETE',
+  'access-control-allow-headers': 'authorization, content-type',
+  'access-control-max-age': '600',
+});
+
+export function createHttpServer(service: Service, options: ListenOptions): Server {
+  const { broker, handshakeTimeout } = service;
+  const gate = new Gate(options);
+  const limits = {
+    headersTimeout: handshakeTimeout,
+    requestTimeout: Math.max(handshakeTimeout, TRANSFER_TIMEOUT),
+    connectionsCheckingInterval: Math.min(handshakeTimeout, 1000),
+    keepAlive: true,
+    keepAliveInitialDelay: 60_000,
+  };
+  const { tls } = options;
+  const server = tls ? https.createServer({ handshakeTimeout, ...limits, ...tls }) : http.createServer(limits);
+
+  let working = 0;
+  server.on('request', async (request, response) => {
+    let pass: Pass | undefined;
+    let reply: Reply;
+    working++;
+    try {
+      pass = gate.admit(request);
+      if (working > MOST_REQUESTS) throw new HttpError(503, 'Too many requests are at work', { 'retry-after': '1' });
+      reply = await answer(broker, request, pass);
+    } catch (thrown) {
+      reply = toReply(thrown);
     }
-    webSockets.handleUpgrade(request, socket, head, (webSocket) =>
-      service.accept(new WebSocketPipe(webSocket), originOf(socket)),
-    );
+    working--;
+    send(response, reply, pass?.origin);
+  });
+
+  const webSockets = new WebSocketServer({
+    noServer: true,
+    clientTracking: false,
+    maxPayload: MAX_WEBSOCKET_MESSAGE,
+    handleProtocols: (offered) => [...offered].find((name) => name.startsWith('amqp')) ?? false,
+  });
+  server.on('upgrade', (request, socket: Socket, head) => {
+    socket.on('error', () => socket.destroy());
+    try {
+      const origin = { ...originOf(socket), isLoopback: gate.admit(request).isLoopback };
+      webSockets.handleUpgrade(request, socket, head, (opened) => service.accept(new WebSocketPipe(opened), origin));
+    } catch (thrown) {
+      const { status, body } = toReply(thrown);
+      const lines = [
+        `HTTP/1.1 ${status} ${http.STATUS_CODES[status]}`,
+        'Content-Type: application/json',
+        'Connection: close',
+      ];
+      socket.end([...lines, '', body].join('\r\n'), () => socket.destroy());
+    }
   });
   return server;
+}
+
+const toReply = (thrown: unknown): Reply =>
+  (thrown instanceof HttpError ? thrown : new HttpError(500, toError(thrown).message)).toReply();
+
+async function answer(broker: Broker, request: http.IncomingMessage, pass: Pass): Promise<Reply> {
+  if (request.method === 'OPTIONS' && pass.origin) return PREFLIGHT;
+  const match = findRoute(request.method as string, request.url as string);
+  const { role, method, maxBody = SMALL_BODY } = match.route;
+  const caller = await identify(broker, request, role, pass);
+  // No form can send this type, and a script of another origin must ask first.
+  if (method === 'POST' && !/^application\/json\s*(;|$)/i.test(request.headers['content-type'] ?? '')) {
+    throw new HttpError(415, 'A POST needs the header Content-Type: application/json');
+  }
+  const body = method === 'GET' ? Buffer.alloc(0) : await readBody(request, maxBody);
+  return runRoute(match, { broker, caller, body });
+}
+
+async function identify(broker: Broker, { headers }: http.IncomingMessage, role: Role, pass: Pass): Promise<Caller> {
+  if (role === 'anyone') return new Caller(broker, { name: '', tags: [] });
+  const login = Buffer.from(/^basic +(.*)/i.exec(headers.authorization ?? '')?.[1] ?? '', 'base64');
+  const colon = login.indexOf(':');
+  const user =
+    colon > 0 &&
+    (await broker.admin.logIn(login.toString('utf8', 0, colon), login.subarray(colon + 1), pass.isLoopback));
+  if (!user) throw new HttpError(401, 'Login failed', { 'www-authenticate': 'Basic realm="Leveret", charset="UTF-8"' });
+  const caller = new Caller(broker, user);
+  if (!caller.has(role)) throw new HttpError(403, `User '${user.name}' needs the tag '${role}'`);
+  return caller;
+}
+
+async function readBody(request: http.IncomingMessage, most: number): Promise<Buffer> {
+  const tooLarge = () => new HttpError(413, `The body may have ${most} bytes at most`);
+  if (Number(request.headers['content-length']) > most) throw tooLarge();
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of request.iterator({ destroyOnReturn: false })) {
+    size += chunk.length;
+    if (size > most) throw tooLarge();
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks);
+}
+
+function send(response: http.ServerResponse, { status, body, headers }: Reply, origin: string | undefined): void {
+  // The rest of a refused body is thrown away as it comes. Hanging up instead could cost the client this reply.
+  response.req.resume();
+  response.setTimeout(TRANSFER_TIMEOUT);
+  response.writeHead(status, {
+    ...SAFE_HEADERS,
+    ...(origin && { 'access-control-allow-origin': origin, 'access-control-expose-headers': 'message-count' }),
+    ...(status !== 204 && { 'content-length': Buffer.byteLength(body) }),
+    ...headers,
+  });
+  response.end(body);
 }

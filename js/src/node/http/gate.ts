@@ -1,0 +1,71 @@
+// Keeps other sites' pages out. A browser on this machine would otherwise lend them its loopback address, and guest.
+import type { IncomingMessage } from 'node:http';
+import { isIP } from 'node:net';
+import type { ListenOptions } from '../../server/listener';
+import { isLoopback } from '../listen';
+import { HttpError } from './route';
+
+const ORIGIN = /^[a-z][a-z\d+.-]*:\/\/[^/?#@*\s]+\/?$/i;
+const HOST = /^(?:\[([\da-f:.]+)\]|([\w.-]+))(?::\d+)?$/;
+const PROXY_HEADERS = ['forwarded', 'x-forwarded-for', 'x-real-ip'];
+
+/** What the gate knows of a request that it has let through. */
+export interface Pass {
+  /** Whether it comes from this machine, and not through a proxy here. */
+  isLoopback: boolean;
+  /** The allowed origin whose page sent it. */
+  origin?: string;
+}
+
+export class Gate {
+  private readonly origins: string[];
+  private readonly names: string[];
+  private readonly isSecure: boolean;
+
+  constructor({ origins = [], host = 'localhost', tls }: ListenOptions) {
+    if (!Array.isArray(origins) || !origins.every((origin) => ORIGIN.test(origin) && URL.canParse(origin))) {
+      throw new TypeError(
+        "Each of 'origins' must be a scheme and a host, as in 'https://app.example', with no path or *",
+      );
+    }
+    const urls = origins.map((origin) => new URL(origin));
+    this.origins = urls.map((url) => `${url.protocol}//${url.host}`);
+    this.names = ['localhost', host.toLowerCase(), ...urls.map((url) => url.hostname)];
+    this.isSecure = !!tls;
+  }
+
+  admit({ headers, socket, method }: IncomingMessage): Pass {
+    const host = headers.host?.toLowerCase() ?? '';
+    const isOurs = this.isOurs(host);
+    // On a network the broker has names that it cannot know, such as a container's. There, every user has a password.
+    if (!isOurs && isLoopback(socket.localAddress)) {
+      throw new HttpError(
+        403,
+        "The Host header is not a name of this broker. Use its address, or add the name to 'origins'.",
+      );
+    }
+    const { origin } = headers;
+    const isListed = origin !== undefined && this.origins.includes(origin);
+    const isOwn = isOurs && origin === `http${this.isSecure ? 's' : ''}://${host}`;
+    // Images, scripts and frames are fetched with no Origin. Following a link is harmless.
+    const isEmbedded =
+      /-site$/.test(String(headers['sec-fetch-site'])) &&
+      !(method === 'GET' && headers['sec-fetch-dest'] === 'document');
+    if (origin === undefined ? isEmbedded : !isListed && !isOwn) {
+      throw new HttpError(
+        403,
+        "Pages of this origin may not use the broker. Add it to 'origins', or give 'leveret serve' --origin.",
+      );
+    }
+    return {
+      isLoopback: isOurs && isLoopback(socket.remoteAddress) && !PROXY_HEADERS.some((name) => name in headers),
+      origin: isListed ? origin : undefined,
+    };
+  }
+
+  /** Anyone can point a name of their own at this machine, but gets no certificate for it. */
+  private isOurs(host: string): boolean {
+    const [, address, name = address] = HOST.exec(host) ?? [];
+    return name !== undefined && (this.isSecure || isIP(name) !== 0 || this.names.includes(name));
+  }
+}

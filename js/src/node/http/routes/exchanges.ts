@@ -1,0 +1,103 @@
+import type { Table } from '../../../protocol/tables';
+import { type Binding, declare, describeResource } from '../../../server/definitions-topology';
+import { type Call, Fields, found, Reply, type Route } from '../route';
+import { listRoutes, visible } from './lists';
+import { QUEUE, queuesOf, requireQueue, resourceOf } from './queues';
+
+export const EXCHANGE = '/api/exchanges/:vhost/:name';
+const DEFAULT_EXCHANGE = {
+  name: '',
+  type: 'direct',
+  durable: true,
+  auto_delete: false,
+  internal: false,
+  arguments: {},
+};
+
+/** A path cannot hold the default exchange's empty name. */
+export const exchangeName = (inPath: string): string => (inPath === 'amq.default' ? '' : inPath);
+
+export function exchangesOf(call: Call): Table[] {
+  const { admin } = call.broker;
+  const defaults = admin.list('vhosts').map(({ name }) => ({ ...DEFAULT_EXCHANGE, vhost: name }));
+  return visible(call, [...defaults, ...admin.list('exchanges')]);
+}
+
+const findExchange = (call: Call) => exchangesOf(call).find(({ name }) => name === exchangeName(call.params.name));
+
+const requireExchange = (call: Call) =>
+  found(findExchange(call), describeResource('exchange', call.params.name, call.params.vhost));
+
+async function bindingsOf(call: Call): Promise<Table[]> {
+  const implicit = (await queuesOf(call)).map(({ name, vhost }) => ({
+    source: '',
+    vhost,
+    destination: name,
+    destination_type: 'queue',
+    routing_key: name,
+    arguments: {},
+  }));
+  return [...implicit, ...visible(call, call.broker.admin.list('bindings'))];
+}
+
+/** The bindings that have all these values. */
+async function bindingsWith(call: Call, wanted: Table): Promise<Table[]> {
+  return (await bindingsOf(call)).filter((row) => Object.entries(wanted).every(([key, value]) => row[key] === value));
+}
+
+function routesBetween(to: Binding['to']): Route[] {
+  const path = `/api/bindings/:vhost/e/:source/${to[0]}/:destination`;
+  const ends = ({ params }: Call) => ({ source: exchangeName(params.source), destination: params.destination });
+  const handle = async (call: Call) => {
+    const [fields, { vhost }] = [new Fields(call.body), call.params];
+    const key = { routingKey: fields.text('routing_key', ''), arguments: fields.table('arguments') };
+    await call.caller.withChannel(vhost, (channel) =>
+      declare(channel, { kind: 'binding', vhost, to, ...ends(call), ...key }),
+    );
+    return new Reply(201);
+  };
+  return [
+    ...listRoutes([path], (call) => bindingsWith(call, { ...ends(call), destination_type: to })),
+    { method: 'POST', path, role: 'management', handle },
+  ];
+}
+
+export const exchangeRoutes: Route[] = [
+  ...listRoutes(['/api/exchanges', '/api/exchanges/:vhost'], exchangesOf),
+  { method: 'GET', path: EXCHANGE, role: 'management', handle: requireExchange },
+  {
+    method: 'PUT',
+    path: EXCHANGE,
+    role: 'management',
+    async handle(call) {
+      const fields = new Fields(call.body);
+      const exchange = {
+        ...resourceOf(call, fields),
+        type: fields.text('type'),
+        internal: fields.flag('internal', false),
+      };
+      const existing = findExchange(call);
+      await call.caller.withChannel(exchange.vhost, (channel) => declare(channel, { kind: 'exchange', ...exchange }));
+      return new Reply(existing ? 204 : 201);
+    },
+  },
+  {
+    method: 'DELETE',
+    path: EXCHANGE,
+    role: 'management',
+    async handle(call) {
+      const [name, ifUnused] = [requireExchange(call).name as string, call.query.get('if-unused') === 'true'];
+      await call.caller.withChannel(call.params.vhost, (channel) => channel.deleteExchange(name, { ifUnused }));
+    },
+  },
+  ...listRoutes(['/api/bindings', '/api/bindings/:vhost'], bindingsOf),
+  ...listRoutes([`${QUEUE}/bindings`], async (call) =>
+    bindingsWith(call, { destination: (await requireQueue(call)).name, destination_type: 'queue' }),
+  ),
+  ...listRoutes([`${EXCHANGE}/bindings/source`], (call) => bindingsWith(call, { source: requireExchange(call).name })),
+  ...listRoutes([`${EXCHANGE}/bindings/destination`], (call) =>
+    bindingsWith(call, { destination: requireExchange(call).name, destination_type: 'exchange' }),
+  ),
+  ...routesBetween('queue'),
+  ...routesBetween('exchange'),
+];
