@@ -1,4 +1,5 @@
 // The rows of `npm run bench`. Each plays a function of workloads.mjs, by default the one of its own name.
+// The workload `wire` is wire.mjs.
 //   options      go to the workload
 //   count        messages a run, the same for Leveret and for the peer that the target names
 //   peer, times  the target: Leveret's rate is at least `times` that of `peer`
@@ -25,5 +26,16 @@ export const ROWS = [
     count: 100_000,
     peer: 'RabbitMQ',
     times: 3,
+  },
+  { name: 'wire', count: 400_000, peer: 'RabbitMQ', times: 20 },
+  { name: 'wire-16', workload: 'wire', options: { size: 16 }, count: 400_000, peer: 'RabbitMQ', times: 20 },
+  {
+    name: 'wire-confirm',
+    workload: 'wire',
+    options: { confirm: 1, type: 'quorum' },
+    onDisk: true,
+    count: 400_000,
+    peer: 'RabbitMQ',
+    times: 15,
   },
 ];

@@ -1,9 +1,10 @@
-// npm run bench -- [WORKLOAD…] [scaling] [backlog-on-disk] [soak] [OPTION…]
+// npm run bench -- [WORKLOAD…] [scaling] [crowd] [backlog-on-disk] [soak] [browser] [OPTION…]
 // docs/benchmarks.md describes the method and the options.
 import { parseArgs } from 'node:util';
 import { hasRabbitMq } from '../tests/support/outside.mjs';
 import { startRabbitMq } from '../tests/support/rabbitmq.mjs';
 import { showBacklogOnDisk } from './backlog-on-disk.mjs';
+import { showCrowd } from './crowd.mjs';
 import { chooseDisk } from './disk.mjs';
 import { ROWS } from './rows.mjs';
 import { showScaling } from './scaling.mjs';
@@ -11,7 +12,7 @@ import { ENGINES, SIDES } from './sides.mjs';
 import { showSoak } from './soak.mjs';
 import { compare, countsOf } from './throughput.mjs';
 
-const ON_DISK = ['backlog-on-disk', 'soak'];
+const ON_DISK = ['backlog-on-disk', 'soak', 'browser'];
 
 function checked(kind, asked, known) {
   const unknown = asked.find((name) => !known.includes(name));
@@ -62,7 +63,7 @@ async function main() {
       rate: text,
     },
   });
-  const names = checked('workload', positionals, [...ROWS.map((row) => row.name), 'scaling', ...ON_DISK]);
+  const names = checked('workload', positionals, [...ROWS.map((row) => row.name), 'scaling', 'crowd', ...ON_DISK]);
   const sides = checked('side', values.only?.split(',') ?? Object.keys(SIDES), Object.keys(SIDES));
   const count = positive('count', values.count);
   const flow = { minutes: minutesOf(values.minutes), rate: positive('rate', values.rate) };
@@ -73,8 +74,10 @@ async function main() {
   if (rows.length > 0)
     await compareWithPeers(rows, { sides, url: values.url, port: positive('port', values.port), count });
   if (names.includes('scaling')) await showScaling(engines, count);
+  if (names.includes('crowd')) await showCrowd(engines, count);
   if (names.includes('backlog-on-disk')) await showBacklogOnDisk(engines, count);
   if (names.includes('soak')) await showSoak(engines, flow);
+  if (names.includes('browser')) await (await import('./browser.mjs')).showBrowser(count);
 }
 
 main().catch((error) => {

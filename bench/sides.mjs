@@ -1,4 +1,5 @@
 // The brokers that are measured. Each opens as `{ connect, close }`, and loads nothing of the others.
+// Those with a port have `listen` too.
 import { pathToFileURL } from 'node:url';
 
 export const ENGINES = ['native', 'wasm'];
@@ -15,6 +16,11 @@ export const SIDES = {
   smqp: async () => (await import('./smqp.mjs')).default(),
   async RabbitMQ({ url }) {
     const amqp = await import('amqplib');
-    return { connect: () => amqp.connect(url, { noDelay: true }), close: async () => {} };
+    const listen = async () => {
+      const { hostname, port } = new URL(url);
+      if (hostname !== '127.0.0.1') throw new Error(`The wire workloads need a --url on 127.0.0.1; got ${hostname}`);
+      return { port: Number(port || 5672) };
+    };
+    return { connect: () => amqp.connect(url, { noDelay: true }), listen, close: async () => {} };
   },
 };

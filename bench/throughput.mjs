@@ -5,21 +5,31 @@ import { inOwnProcess } from './cell.mjs';
 import { withFolder } from './disk.mjs';
 import { ENGINES, PEERS, SIDES } from './sides.mjs';
 import { grouped, printTable } from './table.mjs';
+import { startWire } from './wire-process.mjs';
 
 /** Messages a second: the median of three runs after a warm-up, each on a new connection. */
 export async function measure({ side, workload, options, url, folder, database }) {
-  const { [workload]: play } = await import('./workloads.mjs');
   const rates = [];
   for (const count of [Math.ceil(options.count / 4), options.count, options.count, options.count]) {
     const location = database && `${database}?broker=run-${rates.length}`;
     const broker = await SIDES[side]({ url, location, folder: folder && join(folder, `run-${rates.length}`) });
-    const connection = await broker.connect();
-    const { seconds } = await play(connection, { ...options, count });
-    rates.push(count / seconds);
-    await connection.close();
+    rates.push(await (workload === 'wire' ? overWire : throughApi)(broker, { ...options, count }, workload));
     await broker.close();
   }
   return rates.slice(1).sort((a, b) => a - b)[1];
+}
+
+async function throughApi(broker, options, workload) {
+  const { [workload]: play } = await import('./workloads.mjs');
+  const connection = await broker.connect();
+  const { seconds } = await play(connection, options);
+  await connection.close();
+  return options.count / seconds;
+}
+
+async function overWire(broker, options) {
+  const { port } = await broker.listen({ port: 0 });
+  return Number((await startWire(port, options)).stdout);
 }
 
 /** The sides that a row is measured on, each with its count. */
@@ -52,7 +62,7 @@ export async function compare(rows, { sides, url, count }) {
   printTable('Messages a second', header, lines);
 }
 
-function verdict(ratio, target) {
+export function verdict(ratio, target) {
   if (Number.isNaN(ratio)) return '-';
   // Rounded down, so that a near miss never reads as the target.
   return `${(Math.floor(ratio * 100) / 100).toFixed(2)} ${ratio >= target ? 'met' : 'missed'}`;
