@@ -106,22 +106,28 @@ impl Broker {
         let queue = |access, name: &BStr| {
             permission.check(access, vhost.queue_resource(&without_line_breaks(channel.expand(name)?)), user)
         };
-        let exchange =
-            |access, name: &BStr| permission.check(access, vhost.exchange_resource(&without_line_breaks(name)), user);
+        // These methods refuse the default exchange to everyone, in words of their own.
+        let exchange = |access, name: &BStr| match name.is_empty() {
+            true => Ok(()),
+            false => permission.check(access, vhost.exchange_resource(&without_line_breaks(name)), user),
+        };
         match *method {
             Method::QueueDeclare(declare) if !declare.passive && !declare.queue.starts_with(REPLY_TO.as_bytes()) => {
                 let name = without_line_breaks(declare.queue);
+                vhost.queue_resource(&name).check_name()?;
+                let is_new = !vhost.queues.contains_key(&*name);
                 let name = if name.is_empty() { SERVER_NAMED.into() } else { &*name };
                 queue(Configure, name)?;
                 let dead_letters = declare.arguments.get("x-dead-letter-exchange").and_then(Value::as_text);
-                dead_letters.map_or(Ok(()), |target| {
+                dead_letters.filter(|_| is_new).map_or(Ok(()), |target| {
                     queue(Read, name).and(permission.check(Write, vhost.exchange_resource(target), user))
                 })
             }
             Method::ExchangeDeclare(declare) if !declare.passive => {
                 exchange(Configure, declare.exchange)?;
                 let alternate = declare.arguments.get("alternate-exchange").and_then(Value::as_text);
-                alternate.map_or(Ok(()), |target| {
+                let is_new = !vhost.exchanges.contains_key(&*without_line_breaks(declare.exchange));
+                alternate.filter(|_| is_new).map_or(Ok(()), |target| {
                     exchange(Read, declare.exchange).and(permission.check(Write, vhost.exchange_resource(target), user))
                 })
             }
