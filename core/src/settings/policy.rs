@@ -55,6 +55,8 @@ impl Policy {
         {
             return Err(refusal!(PreconditionFailed, "'{key}' must be an integer"));
         }
+        let priority = setting.get("priority").map_or(Some(0), Value::as_integer);
+        let priority = priority.ok_or_else(|| refusal!(PreconditionFailed, "'priority' must be an integer"))?;
         let arguments: TableBuf =
             QUEUE_KEYS.iter().filter_map(|key| Some((format!("x-{key}"), definition.get(key)?))).collect();
         // The quorum type knows every key. The exchange that a routing key needs may come from the queue.
@@ -66,7 +68,7 @@ impl Policy {
         Ok(Self {
             pattern: pattern(text(setting, "pattern")?)?,
             applies_to: applies_to.into(),
-            priority: setting.get("priority").and_then(Value::as_integer).unwrap_or(0),
+            priority,
             arguments,
             alternate: definition.get(ALTERNATE).map(|_| text(definition, ALTERNATE).map(BString::from)).transpose()?,
         })
