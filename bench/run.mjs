@@ -1,4 +1,4 @@
-// npm run bench -- [WORKLOAD…] [scaling] [crowd] [backlog-on-disk] [soak] [browser] [OPTION…]
+// npm run bench -- [WORKLOAD…] [scaling] [crowd] [backlog-on-disk] [soak] [relay] [browser] [OPTION…]
 // docs/benchmarks.md describes the method and the options.
 import { parseArgs } from 'node:util';
 import { hasRabbitMq } from '../tests/support/outside.mjs';
@@ -12,7 +12,7 @@ import { ENGINES, SIDES } from './sides.mjs';
 import { showSoak } from './soak.mjs';
 import { compare, countsOf } from './throughput.mjs';
 
-const ON_DISK = ['backlog-on-disk', 'soak', 'browser'];
+const ON_DISK = ['backlog-on-disk', 'soak', 'relay', 'browser'];
 
 function checked(kind, asked, known) {
   const unknown = asked.find((name) => !known.includes(name));
@@ -76,6 +76,7 @@ async function main() {
   if (names.includes('scaling')) await showScaling(engines, count);
   if (names.includes('crowd')) await showCrowd(engines, count);
   if (names.includes('backlog-on-disk')) await showBacklogOnDisk(engines, count);
+  if (names.includes('relay')) await (await import('./relay.mjs')).showRelay(engines, count);
   if (names.includes('soak')) await showSoak(engines, flow);
   if (names.includes('browser')) await (await import('./browser.mjs')).showBrowser(count);
 }
