@@ -70,11 +70,6 @@ export class Terminal {
     return work.finally(() => clearInterval(timer));
   }
 
-  /** On stderr, so that the result stays alone on stdout. */
-  warn(lines: string[]): void {
-    this.write(process.stderr, lines);
-  }
-
   private redraw(line: string): void {
     this.showsProgress = true;
     process.stderr.write(`${CLEAR_LINE}${printable(line)}`);

@@ -94,8 +94,7 @@ function excuse(one: Declaration, refusal: string, isExport: boolean): string | 
       ? 'the file lacks one of its exchanges, as RabbitMQ leaves internal ones out of an export'
       : undefined;
   }
-  if (one.name.startsWith('amq.') && refusal.startsWith('ACCESS_REFUSED'))
-    return "names that start with 'amq.' are reserved";
+  if (one.name.startsWith('amq.')) return "names that start with 'amq.' are reserved";
   if (one.kind === 'queue') return one.arguments['x-queue-type'] === 'stream' ? 'streams are not supported' : undefined;
   const isPlugin = one.type.startsWith('x-') && refusal.includes('unknown exchange type');
   return isPlugin ? `the exchange type '${one.type}' is not supported` : undefined;

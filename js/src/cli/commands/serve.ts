@@ -73,7 +73,7 @@ export const serve: Command = {
     try {
       if (login) await broker.setUser(login.user, login.password, { tags: ['administrator'] });
       const imported = definitions && (await terminal.during('Importing', broker.importDefinitions(definitions)));
-      if (imported) terminal.warn(describeSkipped(imported.skipped));
+      for (const line of describeSkipped(imported?.skipped ?? [])) terminal.note(line);
       const amqp = await listen(broker, { ...shared, port }, '--port');
       const http = options['no-http']
         ? undefined
