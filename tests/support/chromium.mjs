@@ -19,6 +19,8 @@ const FLAGS = [
   '--disable-sync',
   '--disable-dev-shm-usage',
   '--remote-debugging-port=0',
+  // Nothing is sent on it. Chromium ends when it closes, so even a killed test leaves no browser behind.
+  '--remote-debugging-pipe',
   // Chromium refuses to start its sandbox as root.
   ...(process.getuid?.() === 0 ? ['--no-sandbox'] : []),
 ];
@@ -48,7 +50,7 @@ export async function startChromium({ profile, flags = [] } = {}) {
   const folder = profile ?? mkdtempSync(join(tmpdir(), 'leveret-chromium-'));
   const child = spawn(program, [...FLAGS, ...flags, `--user-data-dir=${folder}`, 'about:blank'], {
     detached: true,
-    stdio: ['ignore', 'ignore', 'pipe'],
+    stdio: ['ignore', 'ignore', 'pipe', 'pipe', 'pipe'],
   });
   const killGroup = () => {
     try {
@@ -65,7 +67,7 @@ export async function startChromium({ profile, flags = [] } = {}) {
       killGroup();
       await once(child, 'exit');
     }
-    child.stderr.destroy();
+    for (const stream of child.stdio) stream?.destroy();
     if (!profile) rmSync(folder, { recursive: true, force: true, maxRetries: 10 });
   }
 
