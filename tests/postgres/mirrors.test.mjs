@@ -12,6 +12,7 @@ import {
   openJobs,
   until,
 } from './server.mjs';
+import { storageAt } from './storage.mjs';
 
 const BOTH = 'FIRST 2 (a, b)';
 /** Defaults that would each hide an unmirrored commit, if the broker kept them. */
@@ -102,6 +103,8 @@ describe('With two synchronous standbys', NEEDS_POSTGRES, () => {
   test('a reload that ends the wait by asking for fewer standbys confirms nothing', async (t) => {
     const { publish, failed, restart } = await holdPublish(t, 'b');
     await configure(cluster.primary, 'synchronous_standby_names', 'ANY 1 (a, b)');
+    // The wait ends with the next word from the other standby.
+    await cluster.primary.query('CREATE TABLE nudge ()');
     assert.equal(await publish.settled, 'refused');
     assert.match((await failed).message, /waits for only 1 of the 2/);
     await restart();
@@ -115,12 +118,13 @@ describe('With two synchronous standbys', NEEDS_POSTGRES, () => {
     assert.equal((await failed).code, 'LEVERET_STORAGE_FAILED');
     assert.equal((await Broker.check(location)).messages, 2, 'the primary shows the commit');
 
-    const opening = openJobs(t, location);
-    const heir = watched(opening);
+    const storage = storageAt(location);
+    const heir = watched(storage.open({ create: true }).then(() => storage.close()));
     await cluster.heldCommit(commit.id);
     assert.equal(heir.outcome, 'waiting');
     await restart();
-    assert.deepEqual(await bodiesOf((await opening).broker), ['mirrored', 'held']);
+    assert.equal(await heir.settled, 'done');
+    assert.deepEqual(await bodiesOf((await openJobs(t, location)).broker), ['mirrored', 'held']);
   });
 
   test('a standby is refused as a location', () => assert.rejects(Broker.open(cluster.a.url), /is a standby/));
