@@ -34,7 +34,16 @@ describe('leveret', () => {
   });
 
   for (const [args, expected] of [
-    [[], /Name a command: check, salvage/],
+    [[], /Name a command: serve, .*check, salvage/],
+    [['serve', '--port', '65536'], /--port takes a whole number up to 65535/],
+    [['serve', '--frame-max', '1'], /'frameMax' must be/],
+    [['serve', '--user', 'ann'], /needs a password/],
+    [['serve', '--user', 'ann:secret'], /takes a name alone/],
+    [['queues', '--url', 'amqp://127.0.0.1:1'], /takes an HTTP port/],
+    [['queues', '--url', 'http://ann:secret@127.0.0.1:1'], /takes no login/],
+    [['queues', '--data', 'a', '--user', 'ann'], /cannot go with --data/],
+    [['definitions', 'load', 'a'], /'definitions import' or/],
+    [['definitions', 'import'], /Missing FILE/],
     [['chekc'], /no command 'chekc'/],
     [['check'], /Missing LOCATION/],
     [['check', ''], /cannot be empty/],
