@@ -2,15 +2,28 @@ import { fillFromRows, type Row, toRows } from '../storage/rows';
 import type { Layout, Segment, Storage } from '../storage/storage';
 import { ownerLock, takeLock } from './locks';
 
-/** Chromium moves larger values into files of their own, which costs more syncs. */
-const ROW_SIZE = 60 << 10;
-/** Small segments keep a batch well within the ballast. */
+/**
+ * Chromium gives a large value a file of its own, whose room is free as soon as it is deleted. Deleting a small value
+ * makes the database larger, until some later compaction. So rows of this size are made to be files, and a finished
+ * segment with more than this in smaller rows is merged. A Blob would not do: once read, its file stays until a GC.
+ */
+const LARGE_ROW = 128 << 10;
+/** Keeps a large row that compresses well above the size from which it gets a file. */
+const PADDING = 64 << 10;
+/** A read loads whole rows. */
+const LARGEST_ROW = 1 << 20;
+/** Roughly what the database adds to a row. */
+const ROW_OVERHEAD = 128;
 const LAYOUT: Layout = { segmentSize: 512 << 10, sectorSize: 0, reserve: 8 << 20 };
 /**
- * Browsers do not tell a page its real quota. So this much is kept filled, and given up when the quota is reached: it
- * takes the writes that are under way, and the acks that make room.
+ * Browsers do not tell a page its real quota. So some of it is kept filled with ballast, which is given up when the quota
+ * is reached: it takes the two writes that are under way, and the acks that make room. It comes in pieces of this size.
  */
-const BALLAST = 2 << 20;
+const PIECE = 1 << 20;
+const LEAST_PIECES = 2;
+const MOST_PIECES = 64;
+/** The ballast goes back only if this many more fit, so that publishers are not let in to meet the quota again at once. */
+const MARGIN_PIECES = 2;
 /** Milliseconds between tries to put the ballast back. */
 const BALLAST_RETRY = 1000;
 
@@ -29,6 +42,10 @@ function result<Value>(request: IDBRequest<Value>): Promise<Value> {
   });
 }
 
+const rowsOf = (segment: number): IDBKeyRange => IDBKeyRange.bound([segment], [segment + 1]);
+
+const piecesFrom = (first: number): IDBKeyRange => IDBKeyRange.bound(['ballast', first], ['ballast', Infinity]);
+
 const isQuota = (error: unknown): boolean => (error as Error | null)?.name === 'QuotaExceededError';
 
 /** A journal in IndexedDB. Its owner holds a Web Lock, and each change checks that no later owner has raised the epoch. */
@@ -40,7 +57,10 @@ export class IndexedDbStorage implements Storage {
   private epoch: number | undefined;
   /** What is left of the ballast's room, while it is given up. */
   private spare: number | undefined;
+  private pieces = 0;
   private nextBallastTry = 0;
+  /** The segment that was last written, and how much of it is in small rows. */
+  private tail = { segment: 0, small: 0 };
 
   constructor(private readonly store: string) {
     this.name = `indexeddb:${store}`;
@@ -58,7 +78,9 @@ export class IndexedDbStorage implements Storage {
       this.database.onclose = () => this.onLost(new Error('the browser has closed the database'));
       this.database.onversionchange = () => this.onLost(new Error('the database is being deleted'));
       if (create) await this.claim();
-      const sizes = new Map((await this.keys()).map(([segment, end]) => [segment, end]));
+      const keys = await this.keys();
+      for (const [segment, end, start] of keys) this.countRow(segment, end - start);
+      const sizes = new Map(keys.map(([segment, end]) => [segment, end]));
       return { segments: [...sizes].map(([id, size]) => ({ id, size })), layout: LAYOUT };
     } catch (error) {
       await this.close();
@@ -71,15 +93,22 @@ export class IndexedDbStorage implements Storage {
   }
 
   async write(segment: number, offset: number, bytes: Uint8Array): Promise<void> {
-    await this.changeUsingBallast(({ journal }) => {
-      for (const row of toRows(offset, bytes, ROW_SIZE)) put(journal, segment, row);
-    });
+    if (segment !== this.tail.segment && this.tail.small > LARGE_ROW) await this.merge(this.tail.segment);
+    await this.changeUsingBallast(({ journal }) => put(journal, segment, offset, bytes));
+    this.countRow(segment, bytes.length);
     if (this.spare !== undefined) this.spare -= bytes.length;
+    else await this.growBallast(Math.min(1 + Math.round((2.5 * bytes.length) / PIECE), MOST_PIECES));
   }
 
   async read(segment: number, offset: number, into: Uint8Array): Promise<void> {
-    const range = IDBKeyRange.bound([segment, offset + 1], [segment, offset + into.length + ROW_SIZE]);
-    fillFromRows(into, offset, await result(this.database.transaction('journal').objectStore('journal').getAll(range)));
+    if (into.length === 0) return;
+    const end = offset + into.length;
+    const journal = this.database.transaction('journal').objectStore('journal');
+    const [inside, last] = await Promise.all([
+      result<Row[]>(journal.getAll(IDBKeyRange.bound([segment, offset, Infinity], [segment, end - 1, Infinity]))),
+      result<Row[]>(journal.getAll(IDBKeyRange.bound([segment, end], [segment + 1]), 1)),
+    ]);
+    fillFromRows(into, offset, [...inside, ...last]);
   }
 
   truncate(segment: number, size: number): Promise<void> {
@@ -89,19 +118,21 @@ export class IndexedDbStorage implements Storage {
         const first: Row | undefined = this.result;
         journal.delete(range);
         if (first && first.offset < size)
-          put(journal, segment, { ...first, bytes: first.bytes.subarray(0, size - first.offset) });
+          put(journal, segment, first.offset, first.bytes.subarray(0, size - first.offset));
       };
     });
   }
 
   async remove(segment: number): Promise<void> {
-    await this.change(({ journal }) => journal.delete(IDBKeyRange.bound([segment], [segment + 1])));
-    if (this.spare !== undefined) this.spare = Math.min(this.spare + LAYOUT.segmentSize, BALLAST);
+    await this.change(({ journal }) => journal.delete(rowsOf(segment)));
+    if (this.spare !== undefined) this.spare += LAYOUT.segmentSize;
   }
 
   async free(): Promise<number> {
-    if (this.spare !== undefined && performance.now() >= this.nextBallastTry) await this.placeBallast();
-    return this.spare === undefined ? Number.MAX_SAFE_INTEGER : Math.max(this.spare, 0);
+    if (this.spare !== undefined && performance.now() >= this.nextBallastTry) await this.restoreBallast();
+    if (this.spare === undefined) return Number.MAX_SAFE_INTEGER;
+    // Little enough that publishers are refused.
+    return Math.min(Math.max(this.spare, 0), LAYOUT.reserve / 4);
   }
 
   async close(): Promise<void> {
@@ -128,37 +159,81 @@ export class IndexedDbStorage implements Storage {
     return result(this.database.transaction('journal').objectStore('journal').getAllKeys()) as Promise<Key[]>;
   }
 
+  private countRow(segment: number, length: number): void {
+    if (segment !== this.tail.segment) this.tail = { segment, small: 0 };
+    if (length < LARGE_ROW) this.tail.small += length + ROW_OVERHEAD;
+  }
+
+  /** Replaces a segment's rows with as few as can be, if there is room for that. */
+  private async merge(segment: number): Promise<void> {
+    if (this.spare !== undefined) return;
+    await this.changeIfRoom(({ journal }) => {
+      journal.getAll(rowsOf(segment)).onsuccess = function () {
+        const rows: Row[] = this.result;
+        const whole = new Uint8Array(rows.reduce((size, { bytes }) => size + bytes.length, 0));
+        fillFromRows(whole, 0, rows);
+        journal.delete(rowsOf(segment));
+        put(journal, segment, 0, whole);
+      };
+    });
+  }
+
   /** Raises the epoch. From here on, an earlier owner that still runs can change nothing. */
   private async claim(): Promise<void> {
     let epoch = 0;
-    let hasBallast = false;
+    let pieces = 0;
     this.epoch = undefined;
     await this.changeUsingBallast(({ meta }) => {
       meta.get('epoch').onsuccess = function () {
         epoch = (this.result ?? 0) + 1;
         meta.put(epoch, 'epoch');
       };
-      meta.count('ballast').onsuccess = function () {
-        hasBallast = this.result > 0;
+      meta.count(piecesFrom(0)).onsuccess = function () {
+        pieces = this.result;
       };
     });
     this.epoch = epoch;
-    if (!hasBallast) await this.placeBallast();
+    this.pieces = pieces;
+    if (pieces === 0) await (epoch === 1 ? this.growBallast(LEAST_PIECES) : this.restoreBallast());
   }
 
-  /** It is tried with a margin, so that publishers are not let in only to meet the quota again at once. */
-  private async placeBallast(): Promise<void> {
+  /** Resolves to whether it fitted. If not, there is no ballast any more. */
+  private async growBallast(pieces: number): Promise<boolean> {
+    if (pieces <= this.pieces) return true;
+    const fits = await this.changeIfRoom(({ meta }) => {
+      const piece = noise(PIECE);
+      for (let index = this.pieces; index < pieces; index++) meta.put(piece, ['ballast', index]);
+    });
+    if (fits) this.pieces = pieces;
+    return fits;
+  }
+
+  private async restoreBallast(): Promise<void> {
+    this.nextBallastTry = Infinity;
+    if (!(await this.growBallast(LEAST_PIECES + MARGIN_PIECES))) return;
+    await this.change(({ meta }) => meta.delete(piecesFrom(LEAST_PIECES)));
+    // A write may have needed the room meanwhile.
+    if (this.pieces === 0) return;
+    this.pieces = LEAST_PIECES;
+    this.spare = undefined;
+  }
+
+  private async dropBallast(): Promise<void> {
+    await this.change(({ meta }) => meta.delete(piecesFrom(0)));
+    this.spare ??= Math.max(this.pieces, LEAST_PIECES) * PIECE;
+    this.pieces = 0;
     this.nextBallastTry = performance.now() + BALLAST_RETRY;
+  }
+
+  /** For a change that the journal can do without. Resolves to whether it was made. */
+  private async changeIfRoom(make: (stores: Stores) => void): Promise<boolean> {
     try {
-      await this.change(({ meta }) => {
-        meta.put(noise(BALLAST), 'ballast');
-        meta.put(noise(LAYOUT.segmentSize), 'margin');
-      });
-      await this.change(({ meta }) => meta.delete('margin'));
-      this.spare = undefined;
+      await this.change(make);
+      return true;
     } catch (error) {
       if (!isQuota(error)) throw error;
-      this.spare ??= BALLAST;
+      await this.dropBallast();
+      return false;
     }
   }
 
@@ -169,9 +244,7 @@ export class IndexedDbStorage implements Storage {
       } catch (error) {
         if (!isQuota(error) || tries > 20) throw error;
       }
-      this.spare ??= BALLAST;
-      this.nextBallastTry = performance.now() + BALLAST_RETRY;
-      await this.change(({ meta }) => meta.delete(IDBKeyRange.only('ballast')));
+      await this.dropBallast();
       // The browser takes a moment to count what was deleted as free.
       if (tries > 1) await new Promise((resolve) => setTimeout(resolve, 100));
     }
@@ -195,12 +268,16 @@ export class IndexedDbStorage implements Storage {
   }
 }
 
-/** A copy, because storing a view would store the whole of its buffer. */
-function put(journal: IDBObjectStore, segment: number, { offset, bytes }: Row): void {
-  journal.put(
-    { offset, bytes: new Uint8Array(bytes) } satisfies Row,
-    [segment, offset + bytes.length, offset] satisfies Key,
-  );
+let padding: Uint8Array | undefined;
+
+function put(journal: IDBObjectStore, segment: number, start: number, written: Uint8Array): void {
+  padding ??= noise(PADDING);
+  for (const { offset, bytes } of toRows(start, written, LARGEST_ROW)) {
+    // A copy, because storing a view would store the whole of its buffer.
+    const row: Row = { offset, bytes: new Uint8Array(bytes) };
+    const key: Key = [segment, offset + bytes.length, offset];
+    journal.put(bytes.length < LARGE_ROW ? row : { ...row, padding }, key);
+  }
 }
 
 /** Bytes that the browser cannot compress. */

@@ -1,0 +1,62 @@
+import assert from 'node:assert/strict';
+import { describe, it } from 'node:test';
+import { needsChromium } from '../support/chromium.mjs';
+import { startSite } from './site.mjs';
+import { missing, useBrowser } from './suite.mjs';
+
+const LOCATION = 'indexeddb:full';
+const MIB = 1 << 20;
+const QUOTA = 32 * MIB;
+
+describe('a full quota', { ...needsChromium(), concurrency: 2, timeout: 600_000 }, () => {
+  const browser = useBrowser();
+
+  /** Chromium takes a quota only for an origin that has stored nothing yet. */
+  async function startedWithQuota(t, quotaSize) {
+    const site = await startSite();
+    t.after(site.close);
+    const tab = await browser.tab(t, 'app', site);
+    const session = await tab.page.context().newCDPSession(tab.page);
+    await session.send('Storage.overrideQuotaForOrigin', { origin: site.origin, quotaSize });
+    await tab.call('start', LOCATION);
+    return tab;
+  }
+
+  for (const [writes, count] of Object.entries({ large: 100, small: 2 })) {
+    it(`reached by ${writes} writes nacks and blocks, keeps what was confirmed, and unblocks once drained`, async (t) => {
+      const { call } = await startedWithQuota(t, QUOTA);
+      await call('stream', 'job', count, 40_000);
+      await call('untilHas', 'events', ['blocked']);
+      await call('endStream');
+      const full = await call('untilCount', 'nacked', 1);
+      assert.ok(full.confirmed.length * 40_000 > QUOTA / 4, `only ${full.confirmed.length} messages fitted`);
+
+      await call('consume', LOCATION);
+      await call('untilHas', 'events', ['unblocked']);
+      assert.deepEqual(await call('publish', 'again', 3), Array(3).fill('confirmed'));
+      const { confirmed } = await call('report');
+      const { delivered, nacked, lost, events } = await call('untilHas', 'delivered', confirmed);
+      assert.deepEqual(missing(nacked, delivered), nacked);
+      assert.deepEqual([lost, missing(events, ['blocked', 'unblocked'])], [[], []]);
+    });
+  }
+
+  it('lets the store reopen and drain after a reload', async (t) => {
+    const { page, call } = await startedWithQuota(t, QUOTA);
+    await call('stream', 'job', 100, 40_000);
+    const { confirmed } = await call('untilCount', 'nacked', 1);
+    await page.reload();
+    await call('start', LOCATION);
+    assert.deepEqual(missing(confirmed, await call('takeAll')), []);
+  });
+
+  it('stops the broker at a message larger than the room that was held back, and keeps the rest', async (t) => {
+    const { page, call } = await startedWithQuota(t, 5 * MIB);
+    assert.deepEqual(await call('publish', 'kept', 1), ['confirmed']);
+    assert.deepEqual(await call('publish', 'huge', 1, 6 * MIB), ['nacked']);
+    await call('untilHas', 'events', ['close']);
+    await page.reload();
+    await call('start', LOCATION);
+    assert.deepEqual(await call('takeAll'), ['kept1']);
+  });
+});
