@@ -80,14 +80,17 @@ describe('a slow reader', () => {
     await until(() => received === 999);
   });
 
-  it('that keeps asking for messages is no longer read', async (t) => {
+  it('that keeps asking for messages is cut off, with its other requests', async (t) => {
     const { port, url, local, jobs } = await serve(t, { maxMessageSize: 64 << 10 });
     for (let n = 0; n < 1000; n++) local.sendToQueue('jobs', Buffer.alloc(64 << 10));
     await local.waitForConfirms();
     const client = await RawClient.open(t, port);
     client.socket.pause();
     client.send(...Array(1000).fill(method(1, 'BasicGet', { queue: 'jobs' })));
-    await until(async () => (await jobs()).delivered > 0);
+    await until(async () => {
+      const { delivered, unacked } = await jobs();
+      return delivered > 0 && unacked === 0;
+    });
     await (await visit(t, url)).channel.checkQueue('jobs');
     const { delivered } = await jobs();
     assert.ok(delivered < 600, `${delivered} were delivered`);

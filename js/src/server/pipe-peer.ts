@@ -66,7 +66,7 @@ export class PipePeer implements Peer {
   receive(bytes: Buffer, start: number, end: number): void {
     if (this.hasHungUp || start === end) return;
     this.pipe.write(bytes.subarray(start, end));
-    if (this.pipe.buffered > 2 * this.mostUnsent) this.pipe.destroy();
+    if (this.pipe.buffered > 2 * this.mostUnsent) this.cutOff();
     else if (this.pipe.buffered > SLOW_READER) this.setSlow(true);
   }
 
@@ -104,6 +104,14 @@ export class PipePeer implements Peer {
     if (error && this.link.isBacklogged) this.host.close(this.link);
     this.setSlow(true);
     this.host.wake(this.link);
+  }
+
+  /** The requests that the engine still holds go too, or it would take messages from queues for nobody. */
+  private cutOff(): void {
+    this.hasHungUp = true;
+    this.pipe.destroy();
+    // After this turn, which may have more events for the link.
+    Promise.resolve().then(() => this.host.close(this.link));
   }
 
   private setSlow(isPaused: boolean): void {
