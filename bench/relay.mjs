@@ -18,7 +18,7 @@ function addConfirmed(db, count) {
   ).run({ count, now: Date.now(), body: BODY });
 }
 
-/** Messages a second, from the relay's start until the last row is marked confirmed. */
+/** Messages for each second, and for each second of CPU, from the relay's start until the last row is marked confirmed. */
 function measure(db, outbox, engine, count) {
   return withFolder(async (folder) => {
     db.transaction(() => {
@@ -29,7 +29,7 @@ function measure(db, outbox, engine, count) {
     const connection = await broker.connect();
     await (await connection.createChannel()).assertQueue('orders');
 
-    const start = performance.now();
+    const [start, cpuAtStart] = [performance.now(), process.cpuUsage()];
     const relay = outbox.relay(connection);
     let left = count;
     await new Promise((resolve) => {
@@ -39,12 +39,13 @@ function measure(db, outbox, engine, count) {
       });
     });
     const seconds = (performance.now() - start) / 1000;
+    const { user, system } = process.cpuUsage(cpuAtStart);
 
     await relay.stop();
     const [[{ ready }], { pending }] = await Promise.all([broker.queues(), outbox.counts()]);
     await broker.close();
     if (ready !== count || pending !== 0) throw new Error(`Of ${count} rows, ${ready} arrived and ${pending} wait`);
-    return count / seconds;
+    return { rate: count / seconds, cpuRate: count / ((user + system) / 1e6) };
   });
 }
 
@@ -58,14 +59,14 @@ export async function showRelay(engines, count = 100_000) {
         db.exec('PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL');
         const outbox = sqliteOutbox(db);
         addConfirmed(db, oldRows);
-        const rates = [];
-        for (let run = 0; run < RUNS; run++) rates.push(await measure(db, outbox, engine, count));
+        const runs = [];
+        for (let run = 0; run < RUNS; run++) runs.push(await measure(db, outbox, engine, count));
         db.close();
-        const [slowest, median] = rates.sort((a, b) => a - b);
-        rows.push([engine, grouped(oldRows), grouped(median), grouped(slowest), median >= TARGET ? 'met' : 'missed']);
+        const { rate, cpuRate } = runs.sort((a, b) => a.rate - b.rate)[(RUNS - 1) / 2];
+        rows.push([engine, ...[oldRows, rate, cpuRate].map(grouped), rate >= TARGET ? 'met' : 'missed']);
       });
     }
   }
-  const header = ['Engine', 'Confirmed rows at the start', 'Median a second', 'Slowest', `Target ${grouped(TARGET)}`];
-  printTable(`Relay: ${RUNS} runs of ${grouped(count)} messages of ${BODY.length} bytes`, header, rows);
+  const header = ['Engine', 'Confirmed rows at the start', 'A second', 'A second of CPU', `Target ${grouped(TARGET)}`];
+  printTable(`Relay: the median of ${RUNS} runs of ${grouped(count)} messages of ${BODY.length} bytes`, header, rows);
 }

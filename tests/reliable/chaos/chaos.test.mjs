@@ -126,9 +126,9 @@ async function checkEffects(t, chain, port) {
   t.diagnostic(`${chain.queue}: ${orders.length} orders, ${effects.length} effects, ${chain.duplicates} duplicates`);
 }
 
-const databases = { ...needs(BETTER_SQLITE, hasBetterSqlite()), ...needs('PostgreSQL', hasPostgres()) };
+const options = { concurrency: 2, ...needs(BETTER_SQLITE, hasBetterSqlite()), ...needs('PostgreSQL', hasPostgres()) };
 
-describe(`${ORDERS} orders on SQLite and on PostgreSQL, with CHAOS_SEED=${SEED}`, databases, () => {
+describe(`${ORDERS} orders on SQLite and on PostgreSQL, with CHAOS_SEED=${SEED}`, options, () => {
   let postgres;
   before(async () => {
     // Only its clients are killed.
