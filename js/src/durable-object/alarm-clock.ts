@@ -8,7 +8,6 @@ const SHORT_WAIT = 10_000;
 export class AlarmClock implements Clock {
   readonly monotonic = systemClock.monotonic;
   readonly now = systemClock.now;
-  private sleeper: Sleeper | undefined;
   private timer: Alarm | undefined;
   private deadline = Infinity;
   /** When the object's alarm is set for, since 1970. */
@@ -18,16 +17,17 @@ export class AlarmClock implements Clock {
 
   alarm(sleeper: Sleeper): Alarm {
     const timer = systemClock.alarm(sleeper);
-    this.sleeper = sleeper;
     this.timer = timer;
     return { set: (deadline) => this.set(deadline), close: () => timer.close() };
   }
 
-  /** The object's alarm has gone off. */
-  async ring(): Promise<void> {
+  /** The object's alarm has gone off, and the broker has caught up. Sets the next one, if any is needed. */
+  rearm(isBusy: boolean): void {
     this.armed = Infinity;
-    this.sleeper?.wake();
+    if (isBusy) this.wakeWithin(0);
     this.set(this.deadline);
+    // Opening the broker has set one. Left alone, that would wake an idle object for ever.
+    if (this.armed === Infinity) this.storage.deleteAlarm().catch(() => {});
   }
 
   /** Makes sure that the object is woken within this many milliseconds, or within `SHORT_WAIT` if that is longer. */

@@ -1,9 +1,9 @@
 import { Broker } from '../broker/broker';
 import type { BrokerOptions } from '../broker/options';
-import { WebSocketPipe } from '../web/websocket-pipe';
 import { AlarmClock } from './alarm-clock';
+import { BoundedPipe } from './bounded-pipe';
 import { DurableObjectStorage } from './sql-storage';
-import type { ObjectState } from './state';
+import type { ObjectState, ObjectStorage } from './state';
 
 /** The options of a `DurableBroker`. */
 export interface DurableBrokerOptions extends Omit<BrokerOptions, 'clock' | 'engine' | 'guest'> {
@@ -14,6 +14,21 @@ export interface DurableBrokerOptions extends Omit<BrokerOptions, 'clock' | 'eng
 }
 
 declare const WebSocketPair: new () => Record<0 | 1, WebSocket & { accept(): void }>;
+
+/** An object can be evicted while a consumer holds a message, so each write commits with an alarm that comes back for it. */
+class WakingStorage extends DurableObjectStorage {
+  constructor(
+    storage: ObjectStorage,
+    private readonly clock: AlarmClock,
+  ) {
+    super(storage);
+  }
+
+  override write(segment: number, offset: number, bytes: Uint8Array): Promise<void> {
+    this.clock.wakeWithin(0);
+    return super.write(segment, offset, bytes);
+  }
+}
 
 /** A broker inside a Durable Object with SQLite storage. It uses the object's one alarm. */
 export class DurableBroker {
@@ -39,10 +54,11 @@ export class DurableBroker {
   /** Call this from the object's `alarm()`. */
   async alarm(): Promise<void> {
     const broker = await this.open();
-    await this.clock.ring();
-    // If the object is evicted while a consumer holds a message, something must wake it to deliver that again.
-    if ((await broker.queues()).some(({ unacked }) => unacked > 0)) this.clock.wakeWithin(0);
+    // Any look at the broker first fires what is due.
+    await broker.stats();
     await broker.admin.sync();
+    const queues = await broker.queues();
+    this.clock.rearm(queues.some(({ ready, unacked, consumers }) => unacked > 0 || (ready > 0 && consumers > 0)));
   }
 
   /**
@@ -58,7 +74,7 @@ export class DurableBroker {
     }
     const broker = await this.open();
     const { 0: client, 1: server } = new WebSocketPair();
-    const pipe = new WebSocketPipe(server);
+    const pipe = new BoundedPipe(server);
     const name = request.headers.get('CF-Connecting-IP') ?? 'WebSocket';
     server.accept();
     if (trusted) broker.reception.accept(pipe, { name });
@@ -71,7 +87,8 @@ export class DurableBroker {
 
   private async start(): Promise<Broker> {
     const { setup, origins: _origins, ...options } = this.options;
-    const broker = await Broker.open(new DurableObjectStorage(this.state.storage), { ...options, clock: this.clock });
+    const storage = new WakingStorage(this.state.storage, this.clock);
+    const broker = await Broker.open(storage, { ...options, clock: this.clock });
     try {
       await setup?.(broker);
     } catch (error) {

@@ -8,41 +8,56 @@ const ROW_SIZE = 256 << 10;
 const LAYOUT: Layout = { segmentSize: 1 << 20, sectorSize: 0, reserve: 64 << 20 };
 const OBJECT_SIZE = 10e9;
 
-/** A journal in a Durable Object's SQLite database. The platform runs one instance of an object, so it needs no lock. */
+/** Segment ids take all of 32 bits, and SQLite's integers are signed. */
+const BIAS = 2 ** 31;
+const LAST = '0xffffffff';
+/** The key of an offset in segment `?1`. It is worked out in SQL, since JavaScript's numbers are too narrow. */
+const place = (offset: string) => `(((CAST(?1 AS INTEGER) - ${BIAS}) << 32) + CAST(${offset} AS INTEGER))`;
+/** The key of the segment's last row that starts at or before an offset. */
+const rowAt = (offset: string) =>
+  `(SELECT max(place) FROM leveret_journal WHERE place BETWEEN ${place('0')} AND ${place(offset)})`;
+
+/** The platform runs one instance of an object, so a second owner can only be in this isolate. */
+const owned = new WeakSet<ObjectStorage>();
+
+/** A journal in a Durable Object's SQLite database. */
 export class DurableObjectStorage implements Storage {
   readonly name = "the Durable Object's storage";
-  private isOpen = false;
 
-  constructor(private readonly storage: ObjectStorage) {}
+  constructor(private readonly storage: ObjectStorage) {
+    if (typeof storage?.transactionSync !== 'function') throw new TypeError("Expected a Durable Object's ctx.storage");
+  }
 
-  async open(): Promise<{ segments: Segment[]; layout: Layout }> {
-    if (this.isOpen)
+  async open({ create }: { create: boolean }): Promise<{ segments: Segment[]; layout: Layout }> {
+    if (owned.has(this.storage)) {
       throw Object.assign(new Error(`${this.name} is in use by another broker`), { code: 'LEVERET_IN_USE' });
-    // One integer key holds the segment and the offset, so a row costs one write and no index.
-    this.run('CREATE TABLE IF NOT EXISTS leveret_journal (place INTEGER PRIMARY KEY, bytes BLOB NOT NULL)');
-    const query =
-      'SELECT place >> 32 AS id, max((place & 0xffffffff) + length(bytes)) AS size FROM leveret_journal GROUP BY 1';
-    this.isOpen = true;
-    return { segments: this.run(query) as unknown as Segment[], layout: LAYOUT };
+    }
+    if (this.run("SELECT 1 FROM sqlite_master WHERE name = 'leveret_journal'").length === 0) {
+      if (!create) throw new Error(`There is no journal in ${this.name}`);
+      // One integer key holds the segment and the offset, so a row costs one write and no index.
+      this.run('CREATE TABLE leveret_journal (place INTEGER PRIMARY KEY, bytes BLOB NOT NULL)');
+    }
+    const segments = this.run(
+      `SELECT (place >> 32) + ${BIAS} AS id, max((place & 0xffffffff) + length(bytes)) AS size
+       FROM leveret_journal GROUP BY 1`,
+    );
+    owned.add(this.storage);
+    return { segments: segments as unknown as Segment[], layout: LAYOUT };
   }
 
   write(segment: number, offset: number, bytes: Uint8Array): Promise<void> {
     return this.change(() => {
       for (const row of toRows(offset, bytes, ROW_SIZE)) {
-        this.run(
-          `INSERT INTO leveret_journal VALUES (${PLACE}, ?)`,
-          segment,
-          row.offset,
-          new Uint8Array(row.bytes).buffer,
-        );
+        const copy = new Uint8Array(row.bytes).buffer;
+        this.run(`INSERT INTO leveret_journal VALUES (${place('?2')}, ?3)`, segment, row.offset, copy);
       }
     });
   }
 
   async read(segment: number, offset: number, into: Uint8Array): Promise<void> {
-    const first = `(SELECT max(place) FROM leveret_journal WHERE place BETWEEN ${PLACE} AND ${PLACE})`;
-    const query = `SELECT place & 0xffffffff AS start, bytes FROM leveret_journal WHERE place >= ${first} AND place < ${PLACE}`;
-    const rows = this.run(query, segment, 0, segment, offset, segment, offset + into.length);
+    const query = `SELECT place & 0xffffffff AS start, bytes FROM leveret_journal
+                   WHERE place >= ${rowAt('?2')} AND place < ${place('?3')}`;
+    const rows = this.run(query, segment, offset, offset + into.length);
     fillFromRows(
       into,
       offset,
@@ -52,33 +67,14 @@ export class DurableObjectStorage implements Storage {
 
   truncate(segment: number, size: number): Promise<void> {
     return this.change(() => {
-      this.run(
-        `DELETE FROM leveret_journal WHERE place >= ${PLACE} AND place < ${PLACE}`,
-        segment,
-        size,
-        segment + 1,
-        0,
-      );
-      const cut = `substr(bytes, 1, ${PLACE} - place)`;
-      const straddles = `place >= ${PLACE} AND place < ${PLACE} AND place + length(bytes) > ${PLACE}`;
-      this.run(
-        `UPDATE leveret_journal SET bytes = ${cut} WHERE ${straddles}`,
-        segment,
-        size,
-        segment,
-        0,
-        segment,
-        size,
-        segment,
-        size,
-      );
+      this.run(`DELETE FROM leveret_journal WHERE place BETWEEN ${place('?2')} AND ${place(LAST)}`, segment, size);
+      const cut = `substr(bytes, 1, ${place('?2')} - place)`;
+      this.run(`UPDATE leveret_journal SET bytes = ${cut} WHERE place = ${rowAt('?2')}`, segment, size);
     });
   }
 
   remove(segment: number): Promise<void> {
-    return this.change(() =>
-      this.run(`DELETE FROM leveret_journal WHERE place >= ${PLACE} AND place < ${PLACE}`, segment, 0, segment + 1, 0),
-    );
+    return this.truncate(segment, 0);
   }
 
   free(): number {
@@ -86,7 +82,7 @@ export class DurableObjectStorage implements Storage {
   }
 
   async close(): Promise<void> {
-    this.isOpen = false;
+    owned.delete(this.storage);
   }
 
   private run(query: string, ...values: unknown[]): Record<string, unknown>[] {
@@ -99,6 +95,3 @@ export class DurableObjectStorage implements Storage {
     await this.storage.sync();
   }
 }
-
-/** From a segment and an offset. It is worked out in SQL, since JavaScript's numbers are too narrow. */
-const PLACE = '((CAST(? AS INTEGER) << 32) + CAST(? AS INTEGER))';

@@ -7,6 +7,7 @@ export interface ObjectStorage {
   transactionSync<Result>(run: () => Result): Result;
   sync(): Promise<void>;
   setAlarm(time: number): Promise<void>;
+  deleteAlarm(): Promise<void>;
 }
 
 /** The part of a Durable Object's `ctx` that a broker uses. */

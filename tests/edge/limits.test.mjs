@@ -1,0 +1,92 @@
+import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import { describe, it } from 'node:test';
+import { connect } from 'leveret';
+import WebSocket from 'ws';
+import { next } from '../support/observe.mjs';
+import { Edge } from './edge.mjs';
+
+const MEMORY_LIMIT = 128e6;
+/** Hard caps, which hold between the samples too: 64 MiB for wasm, and 32 MiB for JavaScript's objects. */
+const CAPPED = { inspect: true, v8Flags: ['--wasm-max-mem-pages=1024', '--max-old-space-size=32'] };
+
+/** What the isolate holds, garbage included: its heap, its array buffers and the engine. */
+async function memoryOf(edge) {
+  const wasm = await edge.call('main', 'wasmBytes');
+  const inspector = new WebSocket(`ws://127.0.0.1:${edge.workerd.inspectorPort}/main`);
+  await once(inspector, 'open');
+  const ask = (id, method) =>
+    new Promise((resolve) => {
+      inspector.on('message', (data) => JSON.parse(data).id === id && resolve(JSON.parse(data).result));
+      inspector.send(JSON.stringify({ id, method }));
+    });
+  const { usedSize, backingStorageSize } = await ask(1, 'Runtime.getHeapUsage');
+  inspector.terminate();
+  assert.ok(wasm > 0 && usedSize > 0 && backingStorageSize > 0, 'each part is measured');
+  return wasm + usedSize + backingStorageSize;
+}
+
+describe("within production's limits", { timeout: 240_000 }, () => {
+  it('the test worker has them on rows, parameters and the clock', async (context) => {
+    const edge = await Edge.during(context);
+    assert.deepEqual(await edge.call('main', 'limits'), {
+      row: 'A row of 2000001 bytes is over the limit',
+      parameters: '101 parameters are over the limit',
+      passed: [0, 0],
+    });
+  });
+
+  it('a consumer that requeues for ever does not starve a timer', async (context) => {
+    const edge = await Edge.during(context);
+    assert.deepEqual(await edge.call('main', 'requeueUntilTimer'), { hasFired: true });
+  });
+
+  it('the largest message is stored, though it is larger than a row', async (context) => {
+    const edge = await Edge.during(context);
+    await edge.call('main', 'publish', { queue: 'large', count: 20, size: 2 << 20 });
+    await edge.kill();
+    await edge.start();
+    assert.deepEqual(await edge.call('main', 'drain', { queue: 'large', count: 20 }), [0]);
+  });
+
+  it('a blocked publisher that keeps sending is cut off, since a WebSocket cannot be paused', async (context) => {
+    const edge = await Edge.during(context, CAPPED);
+    const connection = await connect(edge.socketUrl('main', 'trusted'));
+    const channel = await connection.on('error', () => {}).createChannel();
+    await channel.assertQueue('transient', { durable: false });
+    const closed = next(channel, 'close');
+    let [isOpen, sent] = [true, 0];
+    closed.then(() => {
+      isOpen = false;
+    });
+    for (const body = Buffer.alloc(1e6); isOpen; sent += body.length) {
+      assert.ok(sent < MEMORY_LIMIT, 'the object goes on taking in what it cannot keep');
+      if (!channel.sendToQueue('transient', body)) await Promise.race([next(channel, 'drain'), closed]);
+    }
+    const [{ ready }] = await edge.call('main', 'queues');
+    assert.ok(ready >= 16, `the broker runs on, with ${ready} messages`);
+  });
+
+  it('a backlog of 400 MB is stored, recovered and drained in 128 MB', async (context) => {
+    const edge = await Edge.during(context, CAPPED);
+    const [queue, count, size] = ['backlog', 5000, 10_000];
+    const starts = Array.from({ length: 8 }, (_, round) => round * count);
+    let peak = 0;
+    const sample = async () => {
+      peak = Math.max(peak, await memoryOf(edge));
+      assert.ok(peak < MEMORY_LIMIT, `the isolate holds ${peak} bytes`);
+    };
+    for (const from of starts) {
+      await edge.call('main', 'publish', { queue, from, count, size });
+      await sample();
+    }
+    await edge.kill();
+    await edge.start();
+    await sample();
+    for (const from of starts) {
+      assert.deepEqual(await edge.call('main', 'drain', { queue, count }), [from]);
+      await sample();
+    }
+    context.diagnostic(`the largest sample was ${Math.round(peak / 1e6)} MB`);
+  });
+});
