@@ -41,6 +41,12 @@ describe('a full quota', { ...needsChromium(), concurrency: 2, timeout: 600_000 
     });
   }
 
+  it('gets back the room of segments that compress well', async (t) => {
+    const { call } = await browser.tab(t, 'storage');
+    const { written, removed } = await call('usageOfZeros', 'zeros', 16);
+    assert.ok(removed < written / 4, `${removed} of ${written} bytes are still used`);
+  });
+
   it('lets the store reopen and drain after a reload', async (t) => {
     const { page, call } = await startedWithQuota(t, QUOTA);
     await call('stream', 'job', 100, 40_000);

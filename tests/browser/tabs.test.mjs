@@ -136,7 +136,7 @@ describe('tabs that share a broker on IndexedDB', { ...needsChromium(), timeout:
   });
 
   it('refuse every change from an earlier epoch', async (t) => {
-    const { call } = await browser.tab(t, 'fenced');
+    const { call } = await browser.tab(t, 'storage');
     assert.deepEqual(await call('changeAfterTakeover', t.name), {
       refusals: Array(4).fill('another tab has taken it over'),
       segments: [{ id: 1, size: 8 }],
