@@ -12,6 +12,9 @@ import { lastingPort, until } from './network.mjs';
 
 const PROGRAMS = join(process.env.RABBITMQ_PREFIX || join(homedir(), '.cache', 'rabbitmq-4.2.5'), 'bin');
 
+// Ctrl-C does not reach another process group, and only an exit runs the hooks that end it.
+for (const name of ['SIGINT', 'SIGTERM']) process.once(name, () => process.exit(1));
+
 async function answers(port) {
   const socket = connect(port, '127.0.0.1');
   return once(socket, 'connect')
