@@ -3,7 +3,6 @@ import { once } from 'node:events';
 import { describe, it } from 'node:test';
 import { connect } from 'leveret';
 import WebSocket from 'ws';
-import { next } from '../support/observe.mjs';
 import { Edge } from './edge.mjs';
 
 const MEMORY_LIMIT = 128e6;
@@ -49,23 +48,28 @@ describe("within production's limits", { timeout: 240_000 }, () => {
     assert.deepEqual(await edge.call('main', 'drain', { queue: 'large', count: 20 }), [0]);
   });
 
-  it('a blocked publisher that keeps sending is cut off, since a WebSocket cannot be paused', async (context) => {
-    const edge = await Edge.during(context, CAPPED);
-    const connection = await connect(edge.socketUrl('main', 'trusted'));
-    const channel = await connection.on('error', () => {}).createChannel();
-    await channel.assertQueue('transient', { durable: false });
-    const closed = next(channel, 'close');
-    let [isOpen, sent] = [true, 0];
-    closed.then(() => {
-      isOpen = false;
+  // A WebSocket cannot be paused, so all that a client sends arrives in the isolate.
+  for (const [door, login, reason] of [
+    ['login', 'shop:carrots', /Unexpected close/],
+    ['trusted', undefined, /past its memory limit/],
+  ]) {
+    it(`a blocked publisher that keeps sending is stopped (${door})`, { timeout: 90_000 }, async (context) => {
+      const edge = await Edge.during(context, CAPPED);
+      await edge.call('main', 'setUser', { name: 'shop', password: 'carrots' });
+      const connection = await connect(edge.socketUrl('main', door, login));
+      const channel = await connection.createChannel();
+      await channel.assertQueue('transient', { durable: false });
+      const failed = new Promise((resolve) => {
+        for (const emitter of [connection, channel]) emitter.on('error', resolve);
+      });
+      const body = Buffer.alloc(1e6);
+      for (let i = 0; i < 60; i++) channel.sendToQueue('transient', body);
+
+      assert.match((await failed).message, reason);
+      const [{ ready }] = await edge.call('main', 'queues');
+      assert.ok(ready >= 16 && ready < 40, `the broker runs on, with ${ready} messages`);
     });
-    for (const body = Buffer.alloc(1e6); isOpen; sent += body.length) {
-      assert.ok(sent < MEMORY_LIMIT, 'the object goes on taking in what it cannot keep');
-      if (!channel.sendToQueue('transient', body)) await Promise.race([next(channel, 'drain'), closed]);
-    }
-    const [{ ready }] = await edge.call('main', 'queues');
-    assert.ok(ready >= 16, `the broker runs on, with ${ready} messages`);
-  });
+  }
 
   it('a backlog of 400 MB is stored, recovered and drained in 128 MB', async (context) => {
     const edge = await Edge.during(context, CAPPED);
