@@ -260,7 +260,7 @@ impl Broker {
             Method::ExchangeUnbind(unbind) => (self.unbind_exchange(id, unbind, out)?.into(), unbind.no_wait),
             Method::ConfirmSelect(select) => (self.channels[id].select_confirms()?.into(), select.no_wait),
             Method::TxSelect(_) => (self.channels[id].select_transactions()?.into(), false),
-            Method::TxCommit(_) => (self.commit(id, out)?.into(), false),
+            Method::TxCommit(_) => return self.commit(id, out),
             Method::TxRollback(_) => (self.rollback(id)?.into(), false),
             Method::ChannelFlow(flow) => return self.set_flow(id, flow.active, out),
             Method::AccessRequest(_) => (AccessRequestOk { ticket: 1 }.into(), false),

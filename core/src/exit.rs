@@ -10,6 +10,7 @@ use crate::routing::Target;
 use crate::timers::Timer;
 use crate::x_death::Death;
 use crate::{ChannelId, DeadLetterFailure, Dropped, Envelope, Fact, Micros, NEVER, Reason};
+use leveret_codec::method::TxCommitOk;
 use leveret_codec::{BStr, Content, Method};
 use std::sync::Arc;
 
@@ -24,6 +25,8 @@ pub(crate) type LateReply = Option<(ChannelId, Method<'static>)>;
 pub(crate) enum Leaving {
     One(Taken),
     All(Box<(Ready, LateReply)>),
+    /// No message: it marks where a transaction's exits end.
+    Commit(ChannelId),
 }
 
 impl Parked {
@@ -37,6 +40,7 @@ impl Leaving {
         match self {
             Self::One(taken) => Some(taken.entry),
             Self::All(all) => all.0.head().copied(),
+            Self::Commit(_) => None,
         }
     }
 
@@ -44,6 +48,7 @@ impl Leaving {
         let (one, all) = match self {
             Self::One(taken) => (Some(*taken), None),
             Self::All(all) => (None, Some(all.0.iter())),
+            Self::Commit(_) => (None, None),
         };
         one.into_iter().chain(all.into_iter().flatten()).map(|taken| taken.entry)
     }
@@ -76,6 +81,17 @@ impl Broker {
         self.exits.push_back(Exit { leaving, queue: id, definition: queue.definition.clone(), reason });
         self.enforce_limits(id);
         self.watch_head(id);
+    }
+
+    /// Answers a commit once its exits, which are those from `first` on, have been recorded.
+    pub(crate) fn reply_to_commit(&mut self, id: ChannelId, first: usize, out: Out) {
+        match self.exits.get(first) {
+            Some(exit) => {
+                let marker = Exit { leaving: Leaving::Commit(id), definition: exit.definition.clone(), ..*exit };
+                self.exits.push_back(marker);
+            }
+            None => self.reply(id, false, TxCommitOk {}, out),
+        }
     }
 
     /// The entry is finished with, for good.
@@ -137,6 +153,7 @@ impl Broker {
             let (taken, is_last, reply) = match &mut self.exits[0].leaving {
                 Leaving::One(taken) => (Some(*taken), true, None),
                 Leaving::All(all) => (all.0.pop(|entry| self.messages.body_size(entry.body)), all.0.len() == 0, all.1),
+                Leaving::Commit(channel) => (None, true, Some((*channel, TxCommitOk {}.into()))),
             };
             if is_last {
                 self.exits.pop_front();

@@ -6,7 +6,7 @@ use crate::consume::ConsumerId;
 use crate::queue::{QueueId, Taken};
 use crate::unacked::Delivery;
 use crate::{ChannelId, Error, Reason, refusal};
-use leveret_codec::method::{TxCommitOk, TxRollbackOk};
+use leveret_codec::method::TxRollbackOk;
 use std::cmp::Reverse;
 use std::ops::Range;
 
@@ -173,16 +173,20 @@ impl Broker {
         woken
     }
 
-    pub(crate) fn commit(&mut self, id: ChannelId, out: Out) -> Result<TxCommitOk, Error> {
+    pub(crate) fn commit(&mut self, id: ChannelId, out: Out) -> Result<(), Error> {
         let transaction = self.channels[id].take_transaction()?;
-        let mut all_accepted = true;
+        let (mut all_accepted, first_exit) = (true, self.exits.len());
         for routed in transaction.publishes {
             all_accepted &= self.distribute(id, routed.message, routed.publish, &routed.targets, out).accepted;
         }
         for (outcome, mut deliveries) in transaction.settlements {
             self.finish_all(id, &mut deliveries, outcome, out);
         }
-        if all_accepted { Ok(TxCommitOk {}) } else { Err(refusal!(PreconditionFailed, "partial tx completion")) }
+        if !all_accepted {
+            return Err(refusal!(PreconditionFailed, "partial tx completion"));
+        }
+        self.reply_to_commit(id, first_exit, out);
+        Ok(())
     }
 
     pub(crate) fn rollback(&mut self, id: ChannelId) -> Result<TxRollbackOk, Error> {

@@ -1,7 +1,7 @@
 //! The engine's side of the host's storage: opening it, and the operations that run on it afterwards.
 
 use crate::inbox::Inbox;
-use crate::journal::{Flaw, Layout, Operation, Recovery, SegmentInfo, Survey};
+use crate::journal::{Flaw, Layout, Operation, Recovery, SPARE, SegmentInfo, Survey};
 use crate::{Engine, Event, LinkId, Response};
 use leveret_core::{Error, refusal};
 use serde::Deserialize;
@@ -92,7 +92,9 @@ impl Engine {
             }
             (StorageRequest::Done { operation }, _, Some(journal)) => {
                 match operation {
-                    Operation::Write { .. } | Operation::Truncate { .. } => journal.changed(),
+                    Operation::Write { .. } | Operation::Truncate { .. } | Operation::Remove { segment: SPARE } => {
+                        journal.changed()
+                    }
                     Operation::Remove { .. } => journal.removed(),
                     Operation::Read { ticket, .. } => {
                         let result = journal.was_read(ticket, self.storage.inbox.unread(), &mut self.broker);
@@ -123,7 +125,7 @@ impl Engine {
 
     fn finish_recovery(&mut self, open: bool) -> Result<Survey, Error> {
         let Some(mut recovery) = self.storage.recovery.take() else { return Ok(Survey::default()) };
-        recovery.read(std::mem::take(&mut self.storage.inbox).unread());
+        recovery.read_last(std::mem::take(&mut self.storage.inbox).unread());
         let survey = recovery.survey();
         if open && survey.damage.is_empty() && survey.newer_version.is_none() {
             self.wire.journal = Some(recovery.open(&survey, &mut self.broker, self.now).map_err(damaged)?);

@@ -184,6 +184,15 @@ const CASES = {
     await expectRange(await subject.expectStored({ 1: 2 * sectorSize }), 1, 0, 2 * sectorSize);
   },
 
+  async 'if writes can tear, one can start at the sector after a torn one'(subject) {
+    const storage = await subject.open();
+    const { sectorSize } = subject.layout;
+    if (sectorSize === 0) return;
+    await put(storage, 1, 0, 1);
+    await put(await subject.expectStored({ 1: 1 }), 1, sectorSize, sectorSize);
+    await expectRange(await subject.expectStored({ 1: 2 * sectorSize }), 1, sectorSize, sectorSize);
+  },
+
   async 'free, if there is one, gives a number of bytes'(subject) {
     const storage = await subject.open();
     if (!storage.free) return;

@@ -12,9 +12,11 @@ mod recovery;
 mod salvage;
 mod scan;
 mod segments;
+mod spare;
 
 pub(crate) use recovery::Recovery;
 pub use scan::{Flaw, Survey};
+pub(crate) use spare::SPARE;
 
 use batch::Batch;
 use format::{BATCH_STEP, HOLDING, Header, Position, RECORD_HEADER};
@@ -52,7 +54,7 @@ impl Layout {
 /// A segment in storage.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SegmentInfo {
-    /// Segments are numbered from 1, with no gaps.
+    /// Segments are numbered from 1, with no gaps. The highest number of all is the spare segment's.
     pub id: u32,
     /// Its length in bytes.
     pub size: u32,
@@ -94,6 +96,10 @@ struct Change {
 }
 
 impl Change {
+    fn of(operation: Operation) -> Self {
+        Self { operation, bytes: Vec::new(), header: None }
+    }
+
     fn write(at: Position, bytes: Vec<u8>, header: Option<Header>) -> Self {
         let operation = Operation::Write { segment: at.segment, offset: at.offset, length: bytes.len() as u32 };
         Self { operation, bytes, header }
@@ -121,7 +127,7 @@ pub(crate) struct Journal {
     changes: VecDeque<Change>,
     is_changing: bool,
     is_removing: bool,
-    spare: Vec<u8>,
+    spare_buffer: Vec<u8>,
     /// For the host to collect.
     pub operations: Vec<Operation>,
 
@@ -273,7 +279,9 @@ impl Journal {
 
     /// Starts whatever storage can do next. It runs between commands, so that a batch never ends in the middle of one.
     pub fn pump(&mut self, now: Micros, last_id: RecordId) {
-        if self.phase == Phase::Open {
+        // Until opening has mended the tail, a read could meet a garbled batch.
+        let is_mending = self.changes.front().is_some_and(|change| change.header.is_none());
+        if self.phase == Phase::Open && !is_mending {
             self.start_reads();
             self.reclaim(now);
         }
@@ -290,7 +298,7 @@ impl Journal {
         let is_clean = self.phase == Phase::Closing;
         let header = Header { is_clean, last_id, number: self.batch.number, ..self.header };
         let start = self.batch.start;
-        let next = Batch::new(header.number + 1, start, std::mem::take(&mut self.spare));
+        let next = Batch::new(header.number + 1, start, std::mem::take(&mut self.spare_buffer));
         let bytes = std::mem::replace(&mut self.batch, next).seal(header, self.layout.alignment());
         self.batch.start = next_start(start.plus(bytes.len()), self.layout);
         self.free = self.free.saturating_sub(bytes.len() as u64);
@@ -306,7 +314,7 @@ impl Journal {
         self.changes.front().map_or(&[], |change| &change.bytes)
     }
 
-    /// A write or a truncation is durable.
+    /// A write, a truncation or the removal of the spare segment is durable.
     pub fn changed(&mut self) {
         let Some(change) = self.changes.pop_front().filter(|_| std::mem::take(&mut self.is_changing)) else { return };
         if let (Some(header), Operation::Write { segment, offset, length }) = (change.header, change.operation) {
@@ -314,7 +322,7 @@ impl Journal {
             self.segments.get(segment).size = offset + length;
         }
         if change.bytes.capacity() <= 2 * MOST_UNWRITTEN {
-            self.spare = change.bytes;
+            self.spare_buffer = change.bytes;
         }
     }
 }

@@ -6,6 +6,7 @@ use super::index::{Index, MAX_SEGMENTS, Place};
 use super::salvage::Salvage;
 use super::scan::{Scan, Visitor};
 use super::segments::Segments;
+use super::spare::{self, SPARE};
 use super::{Change, Flaw, Journal, Layout, Operation, Phase, SegmentInfo, Survey, next_start};
 use leveret_codec::Method;
 use leveret_core::{Broker, Holding, Micros, RecordId, Summary, Time};
@@ -114,12 +115,15 @@ pub(crate) struct Recovery {
     replay: Replay,
     /// The bytes of the last whole batch, if they may be in the system's cache only.
     last_batch: Vec<u8>,
+    /// The size of the spare segment, if there is one. It is not among the listed.
+    spare_size: Option<u32>,
 }
 
 impl Recovery {
     /// With `salvage`, what is whole becomes writes for a new store, which has this layout.
     pub fn new(mut listed: Vec<SegmentInfo>, layout: Layout, new_store: u64, salvage: bool) -> Result<Self, Flaw> {
         listed.sort_by_key(|segment| segment.id);
+        let spare_size = listed.pop_if(|segment| segment.id == SPARE).map(|spare| spare.size);
         let first = listed.first().map_or(1, |segment| segment.id);
         if let Some(odd) = listed.iter().find(|one| one.id - first >= MAX_SEGMENTS || (one.id | one.size) >= 1 << 31) {
             return Err(Flaw::new(Position { segment: odd.id, offset: 0 }, 0, "it cannot be a part of this journal"));
@@ -135,23 +139,16 @@ impl Recovery {
             last_id: 0,
             salvage: salvage.then(|| Salvage::new(layout, new_store)),
         };
-        Ok(Self { layout, new_store, listed, current: 0, scan, replay, last_batch: Vec::new() })
+        Ok(Self { layout, new_store, listed, current: 0, scan, replay, last_batch: Vec::new(), spare_size })
     }
 
     /// Reads on, and returns how many of the bytes it has finished with.
     pub fn read(&mut self, bytes: &[u8]) -> usize {
         let mut done = 0;
         while let Some(&SegmentInfo { id, size }) = self.listed.get(self.current) {
-            let (start, left) = (self.scan.at, (size - self.scan.at.offset.min(size)) as usize);
+            let left = (size - self.scan.at.offset.min(size)) as usize;
             let part = &bytes[done..bytes.len().min(done + left)];
-            done += self.scan.read(part, part.len() == left, &mut self.replay);
-            if let Some((header, at)) = self.scan.last.filter(|(_, at)| *at >= start) {
-                self.replay.segments.get(id).size = at.offset + header.length;
-                if self.layout.sector_size > 0 && self.current + 2 >= self.listed.len() {
-                    part[(at.offset - start.offset) as usize..][..header.length as usize]
-                        .clone_into(&mut self.last_batch);
-                }
-            }
+            done += self.scan_part(part, part.len() == left);
             if part.len() < left {
                 break;
             }
@@ -159,6 +156,31 @@ impl Recovery {
             self.scan.at = Position { segment: self.listed.get(self.current).map_or(id, |next| next.id), offset: 0 };
         }
         done
+    }
+
+    fn scan_part(&mut self, part: &[u8], is_end: bool) -> usize {
+        let start = self.scan.at;
+        let done = self.scan.read(part, is_end, &mut self.replay);
+        if let Some((header, at)) = self.scan.last.filter(|(_, at)| *at >= start) {
+            self.replay.segments.get(at.segment).size = at.offset + header.length;
+            if self.layout.sector_size > 0 && self.current + 2 >= self.listed.len() {
+                part[(at.offset - start.offset) as usize..][..header.length as usize].clone_into(&mut self.last_batch);
+            }
+        }
+        done
+    }
+
+    /// Reads the last bytes. What the listed segments leave over is the spare one.
+    pub fn read_last(&mut self, bytes: &[u8]) {
+        let spare = &bytes[self.read(bytes)..];
+        for (header, home, batch) in spare::copies(spare) {
+            // A rewrite never shortens a segment, so a batch that is not all there was never synced.
+            let has_home =
+                self.listed.iter().any(|one| one.id == home.segment && one.size >= home.offset + header.length);
+            if has_home && self.current == self.listed.len() && self.scan.rewind_for(header, home) {
+                self.scan_part(batch, true);
+            }
+        }
     }
 
     /// The next write of a salvage.
@@ -253,14 +275,18 @@ impl Recovery {
         let end = Position { segment: tail.id, offset: segments.get(tail.id).size };
         let mut changes = VecDeque::new();
         if tail.size > end.offset {
-            let operation = Operation::Truncate { segment: end.segment, size: end.offset };
-            changes.push_back(Change { operation, bytes: Vec::new(), header: None });
+            changes.push_back(Change::of(Operation::Truncate { segment: end.segment, size: end.offset }));
         }
-        // After a failed sync, a system can go on showing bytes that never reached the disk. Writing them again
-        // is a risk of its own, so it is left out when a torn batch after them proves that they were synced.
-        if let Some((header, at)) = self.scan.last.filter(|_| !self.last_batch.is_empty() && survey.torn.is_none()) {
+        // After a failed sync, a system can go on showing bytes that never reached the disk. So they are written
+        // again, unless a torn batch after them proves that they were synced.
+        let rewritten = self.scan.last.filter(|_| !self.last_batch.is_empty() && survey.torn.is_none());
+        if let Some((header, at)) = rewritten {
             debug_assert_eq!(self.last_batch.len(), header.length as usize);
+            changes.push_back(spare::append(&self.last_batch, at, self.spare_size.unwrap_or(0), self.layout));
             changes.push_back(Change::write(at, self.last_batch, None));
+        }
+        if rewritten.is_some() || self.spare_size.is_some() {
+            changes.push_back(Change::of(Operation::Remove { segment: SPARE }));
         }
         Ok(Journal {
             layout: self.layout,
@@ -273,7 +299,7 @@ impl Recovery {
             changes,
             is_changing: false,
             is_removing: false,
-            spare: Vec::new(),
+            spare_buffer: Vec::new(),
             operations: Vec::new(),
             index,
             deliveries,

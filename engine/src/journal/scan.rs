@@ -81,6 +81,21 @@ impl Scan {
         bytes.len()
     }
 
+    /// Goes back to read a copy in the place of the last batch, and forgets the flaws there. False if that batch was
+    /// whole, or is not the last.
+    pub fn rewind_for(&mut self, copy: Header, home: Position) -> bool {
+        let is_wanted = self.last.is_none_or(|(whole, _)| whole.number < copy.number)
+            && self.last_header.is_none_or(|last| last.store == copy.store && last.number <= copy.number);
+        if is_wanted {
+            let is_mended = |flaw: &Flaw| flaw.segment == home.segment && flaw.offset == home.offset;
+            self.survey.torn.take_if(|flaw| is_mended(flaw));
+            self.survey.damage.pop_if(|flaw| is_mended(flaw));
+            self.has_gap |= self.last_header.is_some_and(|last| last.number == copy.number);
+            self.at = home;
+        }
+        is_wanted
+    }
+
     fn header_at(&self, bytes: &[u8], offset: usize) -> Option<Header> {
         let header = Header::decode(&bytes[offset..], self.at.plus(offset))?;
         self.last_header.is_none_or(|last| last.store == header.store).then_some(header)
@@ -110,21 +125,13 @@ impl Scan {
         let batch = &bytes[..bytes.len().min(header.length as usize)];
         let records = &batch[BATCH_HEADER..batch.len().min(header.records().end)];
         let start = self.at.plus(BATCH_HEADER);
-        let whole: usize = walk(records, start).take_while(is_whole).map(|(framed, _)| framed.size()).sum();
-        let has_whole_records = whole == header.records_length as usize;
-        let is_padded = batch.len() == header.length as usize && is_zeros(&batch[header.records().end..]);
-        if has_whole_records && is_padded {
+        if let Some(problem) = problem_of(batch, header, self.at) {
+            self.note(Flaw::new(self.at, batch.len(), problem));
+            pick_remnants(records, start, visitor);
+        } else {
             walk(records, start).for_each(|(framed, at)| visitor.record(framed, at));
             visitor.batch_end();
             self.last = Some((header, self.at));
-        } else {
-            let problem = match batch.len() < header.length as usize {
-                true => format!("batch {} is cut short", header.number),
-                false if has_whole_records => format!("the padding of batch {} is not zeros", header.number),
-                false => format!("the record at offset {} does not match its checksum", start.plus(whole).offset),
-            };
-            self.note(Flaw::new(self.at, batch.len(), problem));
-            pick_remnants(records, start, visitor);
         }
         Some(batch.len())
     }
@@ -150,6 +157,20 @@ impl Scan {
     fn note(&mut self, flaw: Flaw) {
         self.survey.damage.extend(self.survey.torn.replace(flaw));
     }
+}
+
+/// What keeps the batch with this header from being whole.
+pub(super) fn problem_of(batch: &[u8], header: Header, at: Position) -> Option<String> {
+    if batch.len() < header.length as usize {
+        return Some(format!("batch {} is cut short", header.number));
+    }
+    let start = at.plus(BATCH_HEADER);
+    let whole: usize =
+        walk(&batch[header.records()], start).take_while(is_whole).map(|(framed, _)| framed.size()).sum();
+    if whole < header.records_length as usize {
+        return Some(format!("the record at offset {} does not match its checksum", start.plus(whole).offset));
+    }
+    (!is_zeros(&batch[header.records().end..])).then(|| format!("the padding of batch {} is not zeros", header.number))
 }
 
 fn is_zeros(bytes: &[u8]) -> bool {

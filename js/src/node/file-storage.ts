@@ -15,13 +15,29 @@ const SEGMENT_FILE = /^(\d{10})\.journal$/;
 const SECTOR_SIZE = 4096;
 /** A write this small only fills the system's cache, which takes less time than handing it to a thread. */
 const SMALL_WRITE = 64 << 10;
+/** A sync is much quicker if the file does not grow, so after a streak of writes this short, zeros are laid ahead. */
+const SHORT_WRITE = 16 << 10;
+const STREAK = 16;
+const ZEROS_AHEAD = 1 << 20;
+
+/** The segment that is being written. */
+interface Tail {
+  segment: number;
+  fd: number;
+  /** Whether its name is known to be durable. */
+  isListed: boolean;
+  /** Where the journal's bytes end, and where the zeros after them do. */
+  end: number;
+  zerosEnd: number;
+}
 
 /** A journal in a folder, one file to a segment. */
 export class FileStorage implements Storage {
   private lock: number | undefined;
   private hasSigned = false;
-  /** The segment that is being written, and whether its name is known to be durable. */
-  private tail: { segment: number; fd: number; isListed: boolean } | undefined;
+  private tail: Tail | undefined;
+  private layout: Layout = { segmentSize: 0, sectorSize: SECTOR_SIZE, reserve: 0 };
+  private shortWrites = 0;
 
   constructor(readonly name: string) {}
 
@@ -36,7 +52,8 @@ export class FileStorage implements Storage {
       const { blocks, bsize } = fs.statfsSync(this.name);
       const reserve = Math.floor(Math.min(128 << 20, (blocks * bsize) / 4 || Infinity));
       const segmentSize = Math.max(Math.floor(reserve / 8), SECTOR_SIZE);
-      return { segments: this.list(), layout: { segmentSize, sectorSize: SECTOR_SIZE, reserve } };
+      this.layout = { segmentSize, sectorSize: SECTOR_SIZE, reserve };
+      return { segments: this.list(), layout: this.layout };
     } catch (error) {
       await this.close();
       throw error;
@@ -45,6 +62,9 @@ export class FileStorage implements Storage {
 
   async write(segment: number, offset: number, bytes: Uint8Array): Promise<void> {
     const tail = this.openTail(segment);
+    tail.end = offset + bytes.length;
+    this.shortWrites = bytes.length <= SHORT_WRITE ? this.shortWrites + 1 : 0;
+    if (this.shortWrites > STREAK && offset > 0 && tail.end > tail.zerosEnd) await this.layZeros(tail, offset);
     if (bytes.length <= SMALL_WRITE) {
       writeAll(tail.fd, offset, bytes);
     } else {
@@ -57,9 +77,29 @@ export class FileStorage implements Storage {
     tail.isListed = true;
   }
 
+  /** They have a sync of their own: a torn batch with garbled zeros after it would be two flaws, which is damage. */
+  private async layZeros(tail: Tail, offset: number): Promise<void> {
+    const { segmentSize, reserve } = this.layout;
+    // They stop where the segment will, so that a full one has none left.
+    const end = Math.min(offset + ZEROS_AHEAD, segmentSize - (segmentSize % SECTOR_SIZE));
+    if (end <= tail.end || this.free() < reserve + 2 * ZEROS_AHEAD) {
+      this.shortWrites = 0;
+      return;
+    }
+    tail.zerosEnd = end;
+    // Not on a thread, where they could land after a `writeSync`.
+    writeAll(tail.fd, offset, new Uint8Array(end - offset));
+    await fdatasync(tail.fd);
+  }
+
   /** It has a descriptor of its own, because a thread may still be using the tail's. */
   writeSync(segment: number, offset: number, bytes: Uint8Array): void {
     using(this.openSegment(segment), (fd) => {
+      if (this.tail?.segment === segment) {
+        this.tail.end = offset + bytes.length;
+        // Zeros may have just been laid.
+        if (this.tail.zerosEnd > offset) fs.fdatasyncSync(fd);
+      }
       writeAll(fd, offset, bytes);
       fs.fdatasyncSync(fd);
     });
@@ -80,12 +120,14 @@ export class FileStorage implements Storage {
   }
 
   async truncate(segment: number, size: number): Promise<void> {
-    const { fd } = this.openTail(segment);
-    await ftruncate(fd, size);
-    await fdatasync(fd);
+    const tail = this.openTail(segment);
+    tail.end = tail.zerosEnd = size;
+    await ftruncate(tail.fd, size);
+    await fdatasync(tail.fd);
   }
 
   async remove(segment: number): Promise<void> {
+    if (this.tail?.segment === segment) this.closeTail();
     await fs.promises.unlink(this.path(segment));
     await syncFolder(this.name);
   }
@@ -97,11 +139,11 @@ export class FileStorage implements Storage {
   }
 
   async close(): Promise<void> {
-    const { tail, lock, hasSigned } = this;
-    this.tail = this.lock = undefined;
+    const { lock, hasSigned } = this;
+    this.lock = undefined;
     this.hasSigned = false;
     try {
-      if (tail) fs.closeSync(tail.fd);
+      this.closeTail();
     } finally {
       if (lock !== undefined) using(lock, (fd) => hasSigned && fs.ftruncateSync(fd));
     }
@@ -127,7 +169,7 @@ export class FileStorage implements Storage {
     return fs.openSync(this.path(segment), fs.constants.O_WRONLY | fs.constants.O_CREAT, 0o600);
   }
 
-  private openTail(segment: number): { fd: number; isListed: boolean } {
+  private openTail(segment: number): Tail {
     if (this.tail?.segment === segment) return this.tail;
     // Only now, so that a folder that refuses to open is left exactly as it was.
     if (!this.hasSigned && this.lock !== undefined) {
@@ -135,10 +177,16 @@ export class FileStorage implements Storage {
       fs.ftruncateSync(this.lock);
       fs.writeSync(this.lock, `process ${process.pid} on ${hostname()}\n`, 0);
     }
-    const fd = this.openSegment(segment);
-    if (this.tail) fs.closeSync(this.tail.fd);
-    this.tail = { segment, fd, isListed: false };
+    this.closeTail();
+    this.tail = { segment, fd: this.openSegment(segment), isListed: false, end: 0, zerosEnd: 0 };
     return this.tail;
+  }
+
+  /** Cutting the zeros off needs no sync, since they mean nothing. */
+  private closeTail(): void {
+    const { tail } = this;
+    this.tail = undefined;
+    if (tail) using(tail.fd, (fd) => tail.zerosEnd > tail.end && fs.ftruncateSync(fd, tail.end));
   }
 }
 

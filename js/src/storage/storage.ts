@@ -1,4 +1,4 @@
-/** A part of a journal. Segments are numbered from 1. */
+/** A part of a journal. Segments are numbered from 1, and 0 and 2³² − 1 are used for short whiles. */
 export interface Segment {
   id: number;
   /** Its length in bytes. */
@@ -22,11 +22,14 @@ export interface Layout {
 export interface Storage {
   /** What messages call it. It must hold no password. */
   readonly name: string;
-  /** Takes sole ownership, creating the store if `create` is set. Rejects, saying who, if another has it. */
+  /**
+   * Takes sole ownership, creating the store if `create` is set. Rejects, saying who, if another has it. With `create`,
+   * a removal that a killed owner left unfinished must be durable by now, unless its segment is listed.
+   */
   open(options: { create: boolean }): Promise<{ segments: Segment[]; layout: Layout }>;
   /**
-   * Appends to a segment, creating it if `offset` is 0. If `sectorSize` is not 0, it may instead repeat the last write.
-   * `bytes` is reused once the promise settles.
+   * Appends to a segment, creating it if `offset` is 0. If `sectorSize` is not 0, it may instead repeat a segment's
+   * last write, or start at the first sector boundary past its end. `bytes` is reused once the promise settles.
    */
   write(segment: number, offset: number, bytes: Uint8Array): Promise<void>;
   /** Fills `into` from any range that has been written. */

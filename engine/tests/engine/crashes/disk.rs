@@ -4,6 +4,8 @@ use fastrand::Rng;
 use leveret_engine::Operation;
 use std::collections::BTreeMap;
 
+pub const SPARE: u32 = u32::MAX;
+
 pub type Files = BTreeMap<u32, Vec<u8>>;
 
 /// An operation, with its bytes if it is a write.
@@ -41,8 +43,6 @@ fn put(file: &mut Vec<u8>, offset: usize, bytes: &[u8]) {
 pub struct Disk {
     /// 0 if a write is all or nothing.
     pub sector: usize,
-    /// Whether a power cut can garble a sector that is being given the very bytes that it already has.
-    pub garbles_rewrites: bool,
     pub visible: Files,
     pub durable: Files,
     pub running: Vec<Job>,
@@ -51,8 +51,8 @@ pub struct Disk {
 }
 
 impl Disk {
-    pub fn new(sector: usize, garbles_rewrites: bool) -> Self {
-        Self { sector, garbles_rewrites, ..Self::default() }
+    pub fn new(sector: usize) -> Self {
+        Self { sector, ..Self::default() }
     }
 
     pub fn start(&mut self, job: Job) {
@@ -69,6 +69,7 @@ impl Disk {
                 Operation::Write { segment, offset: from, .. } | Operation::Truncate { segment, size: from },
                 Operation::Write { segment: other, offset, .. },
             ) => other != segment || offset < from,
+            (Operation::Remove { segment }, Operation::Write { segment: other, .. }) => other != segment,
             _ => true,
         });
         job.apply(&mut self.visible);
@@ -95,8 +96,9 @@ impl Disk {
 
     /// A storage does this when it opens, so that no removal overtakes one that a killed process left.
     pub fn sync_folder(&mut self) {
-        for job in self.unsynced.extract_if(.., |job| matches!(job.operation, Operation::Remove { .. })) {
-            job.apply(&mut self.durable);
+        while let Some(index) = self.unsynced.iter().position(|job| matches!(job.operation, Operation::Remove { .. })) {
+            self.running.insert(0, self.unsynced.remove(index));
+            self.complete(0);
         }
     }
 
@@ -123,16 +125,16 @@ impl Disk {
         files
     }
 
-    /// Each sector meets its own fate, which covers every order of writing them, and so does the file's size.
+    /// Each sector meets its own fate, which covers every order of writing them, and so does the file's size. A
+    /// sector can be garbled even if it is being given the very bytes that it has.
     fn tear(&self, file: &mut Vec<u8>, offset: usize, bytes: &[u8], rng: &mut Rng) {
         assert_eq!(offset % self.sector, 0, "a write shares a sector with an earlier one");
         let (old_size, odds) = (file.len(), rng.u8(2..16));
         for (index, sector) in bytes.chunks(self.sector).enumerate() {
             let at = offset + index * self.sector;
-            let is_rewrite = file.get(at..at + sector.len()) == Some(sector);
             match rng.u8(..odds) {
                 0 => {}
-                1 if !is_rewrite || self.garbles_rewrites => {
+                1 => {
                     put(file, at, sector);
                     rng.fill(&mut file[at..][..sector.len()]);
                 }

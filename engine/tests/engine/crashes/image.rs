@@ -85,16 +85,21 @@ pub fn drain(mut files: Files, layout: Layout, now: f64) -> Contents {
     contents
 }
 
-fn run_to_rest(host: &mut Host, files: &mut Files) {
+/// Does what the storage has been asked so far. False if that is nothing.
+pub fn run_operations(host: &mut Host, files: &mut Files) -> bool {
+    let jobs: Vec<_> = host.operations().into_iter().map(|operation| job(host, operation)).collect();
+    for job in &jobs {
+        job.apply(files);
+        report(host, job, files);
+    }
+    !jobs.is_empty()
+}
+
+pub fn run_to_rest(host: &mut Host, files: &mut Files) {
     for _ in 0..10_000 {
         host.settle();
-        let jobs: Vec<_> = host.operations().into_iter().map(|operation| job(host, operation)).collect();
-        if jobs.is_empty() {
+        if !run_operations(host, files) {
             return;
-        }
-        for job in jobs {
-            job.apply(files);
-            report(host, &job, files);
         }
     }
     panic!("the storage never comes to rest");

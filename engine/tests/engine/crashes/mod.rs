@@ -4,6 +4,7 @@
 //! `SEEDS=100000 THREADS=2 cargo test --release -p leveret-engine --test engine no_crash -- --nocapture`.
 
 mod clients;
+mod commit;
 mod damage;
 mod disk;
 mod failure;
@@ -54,7 +55,7 @@ fn no_crash_breaks_a_promise() {
 }
 
 fn is_caught(planted: Planted, symptom: &str) -> bool {
-    (0..50).any(|seed| simulate(seed, Some(planted)).is_err_and(|fault| fault.contains(symptom)))
+    (0..200).any(|seed| simulate(seed, Some(planted)).is_err_and(|fault| fault.contains(symptom)))
 }
 
 #[test]
@@ -68,9 +69,25 @@ fn a_removal_before_the_copy_is_durable_is_caught() {
 }
 
 #[test]
-#[ignore = "known gap: opening writes the last batch again in place, so a disk that garbles it then loses it"]
+fn a_rewrite_with_no_spare_copy_is_caught() {
+    assert!(is_caught(Planted::LostSpare, "lost: "));
+}
+
+/// A killed opening leaves writes that a power cut during a later one can still garble.
+#[test]
 fn a_garbled_rewrite_of_the_last_batch_loses_nothing() {
-    (0..400).for_each(|seed| _ = simulate(seed, Some(Planted::GarbledRewrite)).unwrap());
+    for seed in 0..400 {
+        println!("seed {seed}");
+        let mut simulator = Simulator::new(seed, None);
+        simulator.open();
+        simulator.with_clients(|clients, scene| clients.publish(scene, Some(Queue::Plain), true));
+        simulator.step();
+        simulator.rest();
+        simulator.crash();
+        (0..8).for_each(|_| simulator.crash_while_opening());
+        simulator.open();
+        assert!(!simulator.disk.durable.contains_key(&disk::SPARE));
+    }
 }
 
 #[test]

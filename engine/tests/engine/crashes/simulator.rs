@@ -1,7 +1,7 @@
 //! One seed's story: a few runs of the broker on one disk, each of which ends in its own way.
 
 use super::clients::{Clients, Scene};
-use super::disk::{Disk, Files, Job};
+use super::disk::{Disk, Files, Job, SPARE};
 use super::image::{self, Contents};
 use super::model::Model;
 use super::topology::{Queue, TTL, body};
@@ -22,8 +22,8 @@ pub enum Planted {
     ConfirmBeforeSync,
     /// Segments go as soon as the batch that frees them, and has their copies, begins to be written.
     RemovalBeforeCopy,
-    /// See [`Disk::garbles_rewrites`].
-    GarbledRewrite,
+    /// What is written to the spare segment does not outlast a power cut.
+    LostSpare,
 }
 
 /// How often each kind of thing has happened.
@@ -52,7 +52,7 @@ impl Simulator {
         Self {
             layout: Layout { segment_size: rng.u32(400..1600), sector_size, reserve: RESERVE },
             memory_limit: [600, 4000, 1 << 30][rng.usize(..3)],
-            disk: Disk::new(sector_size as usize, planted == Some(Planted::GarbledRewrite)),
+            disk: Disk::new(sector_size as usize),
             host: Host::new(),
             model: Model::default(),
             clients: None,
@@ -104,7 +104,12 @@ impl Simulator {
     }
 
     fn start(&mut self, job: Job) {
+        if self.planted == Some(Planted::LostSpare) {
+            self.disk.durable.remove(&SPARE);
+        }
         match (job.operation, self.planted) {
+            (Operation::Write { segment: SPARE, offset: 1.., .. }, _) => self.count("copies added to an old spare"),
+            (Operation::Write { segment: SPARE, .. } | Operation::Remove { segment: SPARE }, _) => {}
             (Operation::Write { .. }, Some(Planted::ConfirmBeforeSync)) if self.clients.is_some() => {
                 image::report(&mut self.host, &job, &self.disk.visible);
                 self.host.settle();
@@ -157,7 +162,7 @@ impl Simulator {
         self.durable_batch = 0.0;
     }
 
-    fn crash_while_opening(&mut self) {
+    pub fn crash_while_opening(&mut self) {
         self.begin_opening();
         self.model.is_clean = false;
         self.step();
@@ -296,7 +301,7 @@ impl Simulator {
         self.stop();
     }
 
-    fn crash(&mut self) {
+    pub fn crash(&mut self) {
         self.count("crashes of a working broker");
         self.stop();
     }
