@@ -66,20 +66,33 @@ impl Place {
 
 /// The records whose ids differ only in their low bits, sorted. Holes are swept once they are half of it.
 struct Chunk<T> {
-    slots: Vec<(Place, T)>,
+    places: Vec<Place>,
+    /// One for each place. They are apart so that recovery can free them and keep the places.
+    values: Vec<T>,
     live: u32,
 }
 
-impl<T> Chunk<T> {
+impl<T: Copy> Chunk<T> {
     #[inline]
     fn find(&self, id: RecordId) -> Result<usize, usize> {
         let key = id % (1 << KEY_BITS);
-        let guess = key.wrapping_sub(self.slots.first().map_or(0, |slot| slot.0.key())) as usize;
-        match self.slots.get(guess) {
-            Some(slot) if slot.0.key() == key => Ok(guess),
-            _ if self.slots.last().is_none_or(|last| last.0.key() < key) => Err(self.slots.len()),
-            _ => self.slots.binary_search_by_key(&key, |slot| slot.0.key()),
+        let guess = key.wrapping_sub(self.places.first().map_or(0, |place| place.key())) as usize;
+        match self.places.get(guess) {
+            Some(place) if place.key() == key => Ok(guess),
+            _ if self.places.last().is_none_or(|last| last.key() < key) => Err(self.places.len()),
+            _ => self.places.binary_search_by_key(&key, |place| place.key()),
         }
+    }
+
+    fn live(&self) -> impl Iterator<Item = (Place, T)> {
+        self.places.iter().copied().zip(self.values.iter().copied()).filter(|(place, _)| place.is_live())
+    }
+
+    fn sweep(&mut self) {
+        self.values = self.live().map(|(_, value)| value).collect();
+        self.values.shrink_to_fit();
+        self.places.retain(|place| place.is_live());
+        self.places.shrink_to_fit();
     }
 }
 
@@ -94,42 +107,48 @@ impl<T> Default for Index<T> {
     }
 }
 
-impl<T> Index<T> {
+impl<T: Copy> Index<T> {
     #[inline]
     pub fn insert(&mut self, id: RecordId, place: Place, value: T) {
         let chunk = match self.chunks.last_entry() {
             Some(last) if *last.key() == id >> KEY_BITS => last.into_mut(),
-            _ => self.chunks.entry(id >> KEY_BITS).or_insert_with(|| Chunk { slots: Vec::new(), live: 0 }),
+            _ => self.chunk(id >> KEY_BITS),
         };
-        let slot = (place.keyed(id), value);
         let was_live = match chunk.find(id) {
-            Ok(index) => std::mem::replace(&mut chunk.slots[index], slot).0.is_live(),
+            Ok(index) => {
+                chunk.values[index] = value;
+                std::mem::replace(&mut chunk.places[index], place.keyed(id)).is_live()
+            }
             Err(index) => {
-                chunk.slots.insert(index, slot);
+                chunk.values.insert(index, value);
+                chunk.places.insert(index, place.keyed(id));
                 false
             }
         };
         chunk.live += u32::from(!was_live);
     }
 
+    fn chunk(&mut self, high: u64) -> &mut Chunk<T> {
+        self.chunks.entry(high).or_insert_with(|| Chunk { places: Vec::new(), values: Vec::new(), live: 0 })
+    }
+
     #[inline]
     pub fn get_mut(&mut self, id: RecordId) -> Option<&mut Place> {
         let chunk = self.chunks.get_mut(&(id >> KEY_BITS))?;
         let index = chunk.find(id).ok()?;
-        Some(&mut chunk.slots[index].0).filter(|place| place.is_live())
+        Some(&mut chunk.places[index]).filter(|place| place.is_live())
     }
 
     #[inline]
     pub fn remove(&mut self, id: RecordId) -> Option<Place> {
         let chunk = self.chunks.get_mut(&(id >> KEY_BITS))?;
-        let index = chunk.find(id).ok().filter(|&index| chunk.slots[index].0.is_live())?;
-        let place = std::mem::replace(&mut chunk.slots[index].0, Place(0).keyed(id));
+        let index = chunk.find(id).ok().filter(|&index| chunk.places[index].is_live())?;
+        let place = std::mem::replace(&mut chunk.places[index], Place(0).keyed(id));
         chunk.live -= 1;
         if chunk.live == 0 {
             self.chunks.remove(&(id >> KEY_BITS));
-        } else if chunk.slots.len() > 2 * chunk.live as usize + 16 {
-            chunk.slots.retain(|slot| slot.0.is_live());
-            chunk.slots.shrink_to_fit();
+        } else if chunk.places.len() > 2 * chunk.live as usize + 16 {
+            chunk.sweep();
         }
         Some(place)
     }
@@ -137,25 +156,32 @@ impl<T> Index<T> {
     /// The live ids in a range. Its cost follows the records that are there, however wide the range is.
     pub fn ids_in(&self, ids: Range<RecordId>) -> impl Iterator<Item = RecordId> {
         self.chunks.range(ids.start >> KEY_BITS..=ids.end >> KEY_BITS).flat_map(move |(&high, chunk)| {
-            let id_of = move |slot: &(Place, T)| high << KEY_BITS | slot.0.key();
-            let from = chunk.slots.partition_point(|slot| id_of(slot) < ids.start);
-            chunk.slots[from..]
+            let id_of = move |place: &Place| high << KEY_BITS | place.key();
+            let from = chunk.places.partition_point(|place| id_of(place) < ids.start);
+            chunk.places[from..]
                 .iter()
-                .take_while(move |slot| id_of(slot) < ids.end)
-                .filter(|slot| slot.0.is_live())
+                .take_while(move |place| id_of(place) < ids.end)
+                .filter(|place| place.is_live())
                 .map(id_of)
         })
     }
 
-    pub fn values(&self) -> impl Iterator<Item = &T> {
-        self.chunks.values().flat_map(|chunk| &chunk.slots).filter(|slot| slot.0.is_live()).map(|slot| &slot.1)
+    pub fn values(&self) -> impl Iterator<Item = T> {
+        self.chunks.values().flat_map(Chunk::live).map(|(_, value)| value)
     }
 
-    /// In the order of the ids, giving memory back as it goes.
-    pub fn drain(self) -> impl Iterator<Item = (RecordId, Place, T)> {
-        self.chunks.into_iter().flat_map(|(high, chunk)| {
-            let live = chunk.slots.into_iter().filter(|slot| slot.0.is_live());
-            live.map(move |(place, value)| (high << KEY_BITS | place.key(), place, value))
-        })
+    /// Offers each record to `keep` in the order of the ids, and frees the values as it goes.
+    pub fn into_places(self, mut keep: impl FnMut(RecordId, Place, T) -> bool) -> Index<()> {
+        let mut index = Index::default();
+        for (high, Chunk { mut places, values, .. }) in self.chunks {
+            let mut values = values.into_iter();
+            places.retain(|&place| {
+                values.next().is_some_and(|value| place.is_live() && keep(high << KEY_BITS | place.key(), place, value))
+            });
+            if !places.is_empty() {
+                *index.chunk(high) = Chunk { values: vec![(); places.len()], live: places.len() as u32, places };
+            }
+        }
+        index
     }
 }

@@ -12,9 +12,13 @@ use leveret_codec::Method;
 use leveret_core::{Broker, Holding, Micros, RecordId, Summary, Time};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-/// What is kept of a live copy until every segment has been read.
+/// What is kept of a live copy until every segment has been read. It is as large as a queue's entry, so that the
+/// queues can grow into the very blocks that these leave.
+#[derive(Clone, Copy)]
+#[repr(Rust, packed(4))]
 struct Found {
-    queue: RecordId,
+    /// Where its queue is in [`Replay::homes`].
+    home: u32,
     expires: Micros,
     summary: Summary,
 }
@@ -22,6 +26,9 @@ struct Found {
 /// The journal's facts so far.
 struct Replay {
     messages: Index<Found>,
+    /// The queues that messages have named, and where each is in that list.
+    homes: Vec<RecordId>,
+    home_of: BTreeMap<RecordId, u32>,
     deliveries: BTreeMap<RecordId, u32>,
     definitions: BTreeMap<RecordId, (Place, Vec<u8>)>,
     /// Only a salvage needs to tell a deleted queue from a lost one.
@@ -44,7 +51,11 @@ impl Visitor for Replay {
                 let Some(summary) = Summary::of(message) else { return };
                 self.segments.add_record(place, framed.size(), holdings.len() / HOLDING);
                 for Holding { id, queue, expires, deliveries } in format::holdings(holdings) {
-                    self.messages.insert(id, place, Found { queue, expires, summary });
+                    let home = *self.home_of.entry(queue).or_insert_with(|| {
+                        self.homes.push(queue);
+                        self.homes.len() as u32 - 1
+                    });
+                    self.messages.insert(id, place, Found { home, expires, summary });
                     self.count_deliveries(id, deliveries);
                     self.last_id = self.last_id.max(id);
                 }
@@ -132,6 +143,8 @@ impl Recovery {
         scan.at.segment = first;
         let replay = Replay {
             messages: Index::default(),
+            homes: Vec::new(),
+            home_of: BTreeMap::new(),
             deliveries: BTreeMap::new(),
             definitions: BTreeMap::new(),
             undefined: BTreeSet::new(),
@@ -163,8 +176,12 @@ impl Recovery {
         let done = self.scan.read(part, is_end, &mut self.replay);
         if let Some((header, at)) = self.scan.last.filter(|(_, at)| *at >= start) {
             self.replay.segments.get(at.segment).size = at.offset + header.length;
-            if self.layout.sector_size > 0 && self.current + 2 >= self.listed.len() {
-                part[(at.offset - start.offset) as usize..][..header.length as usize].clone_into(&mut self.last_batch);
+            let (batch, after) = part[(at.offset - start.offset) as usize..].split_at(header.length as usize);
+            // Whatever follows it, other than zeros, proves that it was synced.
+            let may_be_last = self.current + 2 >= self.listed.len() && after.first().is_none_or(|&byte| byte == 0);
+            self.last_batch = Vec::new();
+            if self.layout.sector_size > 0 && may_be_last {
+                self.last_batch = batch.to_vec();
             }
         }
         done
@@ -214,9 +231,9 @@ impl Recovery {
         survey.was_clean = survey.torn.is_none() && self.scan.last.is_none_or(|(header, _)| header.is_clean);
 
         let mut queues = self.replay.queues();
+        let homes = || self.replay.messages.values().map(|found| self.replay.homes[found.home as usize]);
         if let Some(salvage) = &mut self.replay.salvage {
-            let homeless = self.replay.messages.values().map(|found| found.queue);
-            for queue in homeless.filter(|queue| !self.replay.undefined.contains(queue)) {
+            for queue in homes().filter(|queue| !self.replay.undefined.contains(queue)) {
                 if !survey.damage.is_empty() && queues.insert(queue) {
                     salvage.adopt(queue);
                 }
@@ -226,24 +243,24 @@ impl Recovery {
             (0..2).for_each(|_| salvage.seal(last_id));
         }
         survey.queues = queues.len() as u32;
-        survey.messages = self.replay.messages.values().filter(|found| queues.contains(&found.queue)).count() as u32;
+        survey.messages = homes().filter(|queue| queues.contains(queue)).count() as u32;
         survey
     }
 
     /// Gives the broker its state, after a survey that found no damage. The journal's first changes mend the tail.
     pub fn open(self, survey: &Survey, broker: &mut Broker, now: Time) -> Result<Journal, Flaw> {
-        let Replay { messages, mut deliveries, definitions, mut segments, last_id, .. } = self.replay;
+        let Replay { messages, homes, mut deliveries, definitions, mut segments, last_id, .. } = self.replay;
         let fresh = Header { store: self.new_store, oldest: segments.first, ..Header::default() };
         let durable = self.scan.last.map_or(fresh, |(header, _)| header);
         let last_id = last_id.max(durable.last_id).min(1 << 62);
         let in_doubt = if survey.was_clean { durable.in_doubt } else { last_id };
 
-        let mut index = Index::default();
+        let mut defined = Vec::new();
         let mut restore = broker.restore(now, last_id, in_doubt);
-        for (id, (place, bytes)) in definitions {
+        for (&id, &(place, ref bytes)) in &definitions {
             let unreadable = || Flaw::new(segments.position(place), 0, "a definition cannot be read");
             // Only a salvaged journal can have a binding or a setting for something that is lost, and that is left out.
-            let is_restored = match (format::decode_setting(&bytes), format::decode_definition(&bytes)) {
+            let is_restored = match (format::decode_setting(bytes), format::decode_definition(bytes)) {
                 (Some(setting), _) => restore.setting(id, setting).is_ok(),
                 (_, Some((vhost, method @ (Method::QueueBind(_) | Method::ExchangeBind(_))))) => {
                     restore.definition(id, vhost, &method).is_ok()
@@ -255,20 +272,21 @@ impl Recovery {
             };
             if is_restored {
                 segments.hold(place);
-                index.insert(id, place, ());
+                defined.push((id, place));
             }
         }
-        for (id, place, Found { queue, expires, summary }) in messages.drain() {
+        let mut index = messages.into_places(|id, place, Found { home, expires, summary }| {
             let count = deliveries.get(&id).copied().unwrap_or(place.is_delivered().into());
-            if index.get_mut(id).is_none()
-                && restore.message(Holding { id, queue, expires, deliveries: count }, summary)
-            {
+            let holding = Holding { id, queue: homes[home as usize], expires, deliveries: count };
+            let is_restored = !definitions.contains_key(&id) && restore.message(holding, summary);
+            if is_restored {
                 segments.hold(place);
-                index.insert(id, place, ());
             } else {
                 deliveries.remove(&id);
             }
-        }
+            is_restored
+        });
+        defined.into_iter().for_each(|(id, place)| index.insert(id, place, ()));
         drop(restore);
 
         let tail = self.listed.last().copied().unwrap_or(SegmentInfo { id: 1, size: 0 });
