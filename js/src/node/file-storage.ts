@@ -87,8 +87,10 @@ export class FileStorage implements Storage {
       return;
     }
     tail.zerosEnd = end;
-    // Not on a thread, where they could land after a `writeSync`.
-    writeAll(tail.fd, offset, new Uint8Array(end - offset));
+    // Not on a thread, where they could land after a `writeSync`. One large write would be cached in large pages, which
+    // are slower to sync.
+    const zeros = new Uint8Array(SECTOR_SIZE);
+    for (let at = offset; at < end; at += SECTOR_SIZE) writeAll(tail.fd, at, zeros);
     await fdatasync(tail.fd);
   }
 
