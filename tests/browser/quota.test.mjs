@@ -6,7 +6,12 @@ import { missing, useBrowser } from './suite.mjs';
 
 const LOCATION = 'indexeddb:full';
 const MIB = 1 << 20;
-const QUOTA = 32 * MIB;
+const QUOTA = 24 * MIB;
+const LOADS = {
+  'large batches': { count: 100, size: 40_000 },
+  'small writes': { count: 2, size: 40_000 },
+  'messages larger than the first ballast': { count: 1, size: 4 * MIB },
+};
 
 describe('a full quota', { ...needsChromium(), concurrency: 2, timeout: 600_000 }, () => {
   const browser = useBrowser();
@@ -22,14 +27,14 @@ describe('a full quota', { ...needsChromium(), concurrency: 2, timeout: 600_000 
     return tab;
   }
 
-  for (const [writes, count] of Object.entries({ large: 100, small: 2 })) {
-    it(`reached by ${writes} writes nacks and blocks, keeps what was confirmed, and unblocks once drained`, async (t) => {
+  for (const [load, { count, size }] of Object.entries(LOADS)) {
+    it(`reached by ${load} nacks and blocks, keeps what was confirmed, and unblocks once drained`, async (t) => {
       const { call } = await startedWithQuota(t, QUOTA);
-      await call('stream', 'job', count, 40_000);
+      await call('stream', 'job', count, size);
       await call('untilHas', 'events', ['blocked']);
       await call('endStream');
       const full = await call('untilCount', 'nacked', 1);
-      assert.ok(full.confirmed.length * 40_000 > QUOTA / 4, `only ${full.confirmed.length} messages fitted`);
+      assert.ok(full.confirmed.length * size > QUOTA / 4, `only ${full.confirmed.length} messages fitted`);
 
       await call('consume', LOCATION);
       await call('untilHas', 'events', ['unblocked']);
@@ -40,12 +45,6 @@ describe('a full quota', { ...needsChromium(), concurrency: 2, timeout: 600_000 
       assert.deepEqual([lost, missing(events, ['blocked', 'unblocked'])], [[], []]);
     });
   }
-
-  it('gets back the room of segments that compress well', async (t) => {
-    const { call } = await browser.tab(t, 'storage');
-    const { written, removed } = await call('usageOfZeros', 'zeros', 16);
-    assert.ok(removed < written / 4, `${removed} of ${written} bytes are still used`);
-  });
 
   it('lets the store reopen and drain after a reload', async (t) => {
     const { page, call } = await startedWithQuota(t, QUOTA);

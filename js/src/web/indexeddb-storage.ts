@@ -3,17 +3,11 @@ import type { Layout, Segment, Storage } from '../storage/storage';
 import { ownerLock, takeLock } from './locks';
 
 /**
- * Chromium gives a large value a file of its own, whose room is free as soon as it is deleted. Deleting a small value
- * makes the database larger, until some later compaction. So rows of this size are made to be files, and a finished
- * segment with more than this in smaller rows is merged. A Blob would not do: once read, its file stays until a GC.
+ * Chromium gives a large value a file of its own, whose room is free as soon as it is deleted, while a small one waits for
+ * a compaction. A Blob would not do: once it has been read, its file stays until a garbage collection.
  */
-const LARGE_ROW = 128 << 10;
-/** Keeps a large row that compresses well above the size from which it gets a file. */
-const PADDING = 64 << 10;
-/** A read loads whole rows. */
-const LARGEST_ROW = 1 << 20;
-/** Roughly what the database adds to a row. */
-const ROW_OVERHEAD = 128;
+const ROW_SIZE = 1 << 20;
+/** Small segments keep a batch of small messages well within the ballast. */
 const LAYOUT: Layout = { segmentSize: 512 << 10, sectorSize: 0, reserve: 8 << 20 };
 /**
  * Browsers do not tell a page its real quota. So some of it is kept filled with ballast, which is given up when the quota
@@ -42,8 +36,6 @@ function result<Value>(request: IDBRequest<Value>): Promise<Value> {
   });
 }
 
-const rowsOf = (segment: number): IDBKeyRange => IDBKeyRange.bound([segment], [segment + 1]);
-
 const piecesFrom = (first: number): IDBKeyRange => IDBKeyRange.bound(['ballast', first], ['ballast', Infinity]);
 
 const isQuota = (error: unknown): boolean => (error as Error | null)?.name === 'QuotaExceededError';
@@ -59,8 +51,6 @@ export class IndexedDbStorage implements Storage {
   private spare: number | undefined;
   private pieces = 0;
   private nextBallastTry = 0;
-  /** The segment that was last written, and how much of it is in small rows. */
-  private tail = { segment: 0, small: 0 };
 
   constructor(private readonly store: string) {
     this.name = `indexeddb:${store}`;
@@ -78,9 +68,7 @@ export class IndexedDbStorage implements Storage {
       this.database.onclose = () => this.onLost(new Error('the browser has closed the database'));
       this.database.onversionchange = () => this.onLost(new Error('the database is being deleted'));
       if (create) await this.claim();
-      const keys = await this.keys();
-      for (const [segment, end, start] of keys) this.countRow(segment, end - start);
-      const sizes = new Map(keys.map(([segment, end]) => [segment, end]));
+      const sizes = new Map((await this.keys()).map(([segment, end]) => [segment, end]));
       return { segments: [...sizes].map(([id, size]) => ({ id, size })), layout: LAYOUT };
     } catch (error) {
       await this.close();
@@ -93,9 +81,7 @@ export class IndexedDbStorage implements Storage {
   }
 
   async write(segment: number, offset: number, bytes: Uint8Array): Promise<void> {
-    if (segment !== this.tail.segment && this.tail.small > LARGE_ROW) await this.merge(this.tail.segment);
     await this.changeUsingBallast(({ journal }) => put(journal, segment, offset, bytes));
-    this.countRow(segment, bytes.length);
     if (this.spare !== undefined) this.spare -= bytes.length;
     else await this.growBallast(Math.min(1 + Math.round((2.5 * bytes.length) / PIECE), MOST_PIECES));
   }
@@ -124,7 +110,7 @@ export class IndexedDbStorage implements Storage {
   }
 
   async remove(segment: number): Promise<void> {
-    await this.change(({ journal }) => journal.delete(rowsOf(segment)));
+    await this.change(({ journal }) => journal.delete(IDBKeyRange.bound([segment], [segment + 1])));
     if (this.spare !== undefined) this.spare += LAYOUT.segmentSize;
   }
 
@@ -159,25 +145,6 @@ export class IndexedDbStorage implements Storage {
     return result(this.database.transaction('journal').objectStore('journal').getAllKeys()) as Promise<Key[]>;
   }
 
-  private countRow(segment: number, length: number): void {
-    if (segment !== this.tail.segment) this.tail = { segment, small: 0 };
-    if (length < LARGE_ROW) this.tail.small += length + ROW_OVERHEAD;
-  }
-
-  /** Replaces a segment's rows with as few as can be, if there is room for that. */
-  private async merge(segment: number): Promise<void> {
-    if (this.spare !== undefined) return;
-    await this.changeIfRoom(({ journal }) => {
-      journal.getAll(rowsOf(segment)).onsuccess = function () {
-        const rows: Row[] = this.result;
-        const whole = new Uint8Array(rows.reduce((size, { bytes }) => size + bytes.length, 0));
-        fillFromRows(whole, 0, rows);
-        journal.delete(rowsOf(segment));
-        put(journal, segment, 0, whole);
-      };
-    });
-  }
-
   /** Raises the epoch. From here on, an earlier owner that still runs can change nothing. */
   private async claim(): Promise<void> {
     let epoch = 0;
@@ -200,12 +167,18 @@ export class IndexedDbStorage implements Storage {
   /** Resolves to whether it fitted. If not, there is no ballast any more. */
   private async growBallast(pieces: number): Promise<boolean> {
     if (pieces <= this.pieces) return true;
-    const fits = await this.changeIfRoom(({ meta }) => {
-      const piece = noise(PIECE);
-      for (let index = this.pieces; index < pieces; index++) meta.put(piece, ['ballast', index]);
-    });
-    if (fits) this.pieces = pieces;
-    return fits;
+    try {
+      await this.change(({ meta }) => {
+        const piece = noise(PIECE);
+        for (let index = this.pieces; index < pieces; index++) meta.put(piece, ['ballast', index]);
+      });
+      this.pieces = pieces;
+      return true;
+    } catch (error) {
+      if (!isQuota(error)) throw error;
+      await this.dropBallast();
+      return false;
+    }
   }
 
   private async restoreBallast(): Promise<void> {
@@ -223,18 +196,6 @@ export class IndexedDbStorage implements Storage {
     this.spare ??= Math.max(this.pieces, LEAST_PIECES) * PIECE;
     this.pieces = 0;
     this.nextBallastTry = performance.now() + BALLAST_RETRY;
-  }
-
-  /** For a change that the journal can do without. Resolves to whether it was made. */
-  private async changeIfRoom(make: (stores: Stores) => void): Promise<boolean> {
-    try {
-      await this.change(make);
-      return true;
-    } catch (error) {
-      if (!isQuota(error)) throw error;
-      await this.dropBallast();
-      return false;
-    }
   }
 
   private async changeUsingBallast(make: (stores: Stores) => void): Promise<void> {
@@ -268,15 +229,12 @@ export class IndexedDbStorage implements Storage {
   }
 }
 
-let padding: Uint8Array | undefined;
-
 function put(journal: IDBObjectStore, segment: number, start: number, written: Uint8Array): void {
-  padding ??= noise(PADDING);
-  for (const { offset, bytes } of toRows(start, written, LARGEST_ROW)) {
+  for (const { offset, bytes } of toRows(start, written, ROW_SIZE)) {
     // A copy, because storing a view would store the whole of its buffer.
     const row: Row = { offset, bytes: new Uint8Array(bytes) };
     const key: Key = [segment, offset + bytes.length, offset];
-    journal.put(bytes.length < LARGE_ROW ? row : { ...row, padding }, key);
+    journal.put(row, key);
   }
 }
 

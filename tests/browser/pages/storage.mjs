@@ -13,16 +13,3 @@ export async function changeAfterTakeover(store) {
   const { segments } = await new IndexedDbStorage(store).open({ create: false });
   return { refusals: outcomes.map(({ reason }) => reason?.message), segments };
 }
-
-/** Writes segments of zeros and removes them. Resolves to how many more bytes the origin uses after each step. */
-export async function usageOfZeros(store, segments) {
-  const usage = async () => (await navigator.storage.estimate()).usage;
-  const storage = new IndexedDbStorage(store);
-  await storage.open({ create: true });
-  const empty = await usage();
-  for (let id = 1; id <= segments; id++) await storage.write(id, 0, new Uint8Array(512 << 10));
-  const written = (await usage()) - empty;
-  for (let id = 1; id <= segments; id++) await storage.remove(id);
-  await storage.close();
-  return { written, removed: (await usage()) - empty };
-}
