@@ -113,11 +113,11 @@ fn reports_are_plain_objects_numbers_and_bytes() {
     host.publish(b"resize");
     host.settle();
 
-    let queues = host.request(r#"{ "queues": {} }"#).unwrap();
+    let queues = host.request(r#"{ "queues": null }"#).unwrap();
     assert!(Array::is_array(&queues));
     assert_eq!(field(&queues, "0.name"), "jobs");
     assert_eq!(field(&queues, "0.readyBytes").as_f64(), Some(6.0));
-    assert_eq!(field(&host.request(r#"{ "stats": {} }"#).unwrap(), "memoryLimit").as_f64(), Some(5e9));
+    assert_eq!(field(&host.request(r#"{ "stats": null }"#).unwrap(), "memoryLimit").as_f64(), Some(5e9));
     let waiting = host.request(r#"{ "peek": { "vhost": "/", "queue": "jobs", "limit": 9 } }"#).unwrap();
     assert_eq!(field(&waiting, "0.message.content").dyn_into::<Uint8Array>().unwrap().to_vec(), b"resize");
 }
@@ -129,11 +129,11 @@ fn the_hosts_clock_drives_expiry() {
     host.now = 250.5;
     host.publish(b"resize");
     host.settle();
-    assert_eq!(field(&host.request(r#"{ "status": {} }"#).unwrap(), "deadline").as_f64(), Some(1250.5));
+    assert_eq!(field(&host.request(r#"{ "status": null }"#).unwrap(), "deadline").as_f64(), Some(1250.5));
 
     host.now = 1250.5;
     assert!(host.settle().0.contains(&Event::Drops.into()));
-    assert_eq!(field(&host.request(r#"{ "drops": {} }"#).unwrap(), "0.reason"), "expired");
+    assert_eq!(field(&host.request(r#"{ "drops": null }"#).unwrap(), "0.reason"), "expired");
 }
 
 #[wasm_bindgen_test]

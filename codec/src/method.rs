@@ -42,7 +42,7 @@ macro_rules! methods {
             #[inline(never)]
             fn read_any(id: (u16, u16), reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
                 match id {
-                    $(($class, $id) => reader.read().map(Self::$name),)*
+                    $(($class, $id) => Ok(Self::$name($name { $($field: reader.read_cold()?,)* })),)*
                     (class, id) => Err(DecodeError::UnknownMethod(class, id)),
                 }
             }
@@ -58,8 +58,8 @@ macro_rules! methods {
             #[inline(never)]
             fn write_any(&self, writer: &mut Writer) {
                 match *self {
-                    $(Self::$name(method) => method.write(writer),)*
-                }
+                    $(Self::$name($name { $($field,)* }) => writer.write_cold(($class << 16 | $id) as u32)$(.write_cold($field))*,)*
+                };
             }
         }
     };

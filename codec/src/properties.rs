@@ -31,7 +31,7 @@ macro_rules! properties {
                 let mut writer = Writer::new(&mut out);
                 writer.write(0 $(| u16::from(self.$name.is_some()) << $bit)*);
                 $(if let Some(value) = self.$name {
-                    writer.write(value);
+                    writer.write_cold(value);
                 })*
                 out
             }

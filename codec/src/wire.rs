@@ -20,6 +20,12 @@ impl<'a> Reader<'a> {
         T::read(self)
     }
 
+    /// As `read`, sharing one copy of the code for each type.
+    #[inline(never)]
+    pub fn read_cold<T: Field<'a>>(&mut self) -> Result<T, DecodeError> {
+        T::read(self)
+    }
+
     #[inline]
     fn take(&mut self, length: usize) -> Result<&'a [u8], DecodeError> {
         let (taken, rest) = self.rest.split_at_checked(length).ok_or(DecodeError::Truncated)?;
@@ -56,6 +62,12 @@ impl<'a> Writer<'a> {
     pub fn write<'f>(&mut self, field: impl Field<'f>) -> &mut Self {
         field.write(self);
         self
+    }
+
+    /// As `write`, sharing one copy of the code for each type.
+    #[inline(never)]
+    pub fn write_cold<'f>(&mut self, field: impl Field<'f>) -> &mut Self {
+        self.write(field)
     }
 
     /// Writes what `fill` writes, behind its 32-bit length.

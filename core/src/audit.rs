@@ -114,9 +114,9 @@ impl Broker {
         let deadlines = queue_timers.chain(self.channels.iter().map(|(_, channel)| channel.ack_deadline));
         ensure(deadlines.filter(|&deadline| deadline != NEVER).count() == self.timers.len(), "a timer has an owner")?;
         let outbound: BTreeSet<_> =
-            self.exchanges.iter().flat_map(|(_, exchange)| exchange.routes.bindings()).collect();
-        let to_queues = self.queues.iter().flat_map(|(_, queue)| &queue.inbound);
-        let inbound = to_queues.chain(self.exchanges.iter().flat_map(|(_, exchange)| &exchange.inbound)).collect();
+            self.exchanges.iter().flat_map(|(_, exchange)| exchange.routes.bindings().iter()).collect();
+        let to_queues = self.queues.iter().flat_map(|(_, queue)| queue.inbound.iter());
+        let inbound = to_queues.chain(self.exchanges.iter().flat_map(|(_, exchange)| exchange.inbound.iter())).collect();
         ensure(outbound == inbound, "a binding has both ends")
     }
 }

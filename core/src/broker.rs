@@ -1,5 +1,6 @@
 //! The state machine's parts, and the way into it.
 
+use crate::sorted::{SortedMap, SortedSet};
 use crate::arena::Arena;
 use crate::channel::Channel;
 use crate::connection::Connection;
@@ -18,7 +19,7 @@ use crate::topology::{Vhost, VhostId};
 use crate::{Address, ChannelId, Config, ConnectionId, Effects, Error, RecordId, StorageRoom, Time, refusal};
 use leveret_codec::method::*;
 use leveret_codec::{BString, Content};
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{VecDeque};
 use std::ops::Range;
 
 pub(crate) type Out<'a> = &'a mut dyn Effects;
@@ -44,7 +45,7 @@ pub struct Broker {
     pub(crate) restoring: Option<RecordId>,
     /// Entries up to this one may have been delivered before a crash.
     pub(crate) in_doubt: RecordId,
-    pub(crate) stored_bindings: BTreeMap<Binding, RecordId>,
+    pub(crate) stored_bindings: SortedMap<Binding, RecordId>,
     /// How many queues the message in hand goes to, until its first stored copy has been reported.
     pub(crate) unreported_copies: Option<usize>,
     pub(crate) storage_room: StorageRoom,
@@ -52,7 +53,7 @@ pub struct Broker {
     /// Messages have been loaded since the last [`advance`](Self::advance).
     pub(crate) has_loaded: bool,
 
-    pub(crate) settings: BTreeMap<Key, Setting>,
+    pub(crate) settings: SortedMap<Key, Setting>,
     pub(crate) vhost_names: NameMap<VhostId>,
     pub(crate) vhosts: Arena<Vhost>,
     pub(crate) exchanges: Arena<Exchange>,
@@ -70,7 +71,7 @@ pub struct Broker {
     /// Queues that ran out of fuel.
     pub(crate) postponed: VecDeque<QueueId>,
     /// Connections that have been told to stop publishing.
-    pub(crate) blocked: BTreeSet<ConnectionId>,
+    pub(crate) blocked: SortedSet<ConnectionId>,
     pub(crate) totals: Totals,
 }
 
@@ -88,12 +89,12 @@ impl Broker {
             is_durable: false,
             restoring: None,
             in_doubt: 0,
-            stored_bindings: BTreeMap::new(),
+            stored_bindings: SortedMap::default(),
             unreported_copies: None,
             storage_room: StorageRoom::Plenty,
             paging: Paging::default(),
             has_loaded: false,
-            settings: BTreeMap::new(),
+            settings: SortedMap::default(),
             vhost_names: NameMap::with_hasher(keys),
             vhosts: Arena::default(),
             exchanges: Arena::default(),
@@ -107,7 +108,7 @@ impl Broker {
             router: Router::default(),
             exits: VecDeque::new(),
             postponed: VecDeque::new(),
-            blocked: BTreeSet::new(),
+            blocked: SortedSet::default(),
             totals: Totals::default(),
         };
         broker.create_vhost("/".into());

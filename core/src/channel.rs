@@ -1,5 +1,6 @@
 //! Channels: their state, their start and their end.
 
+use crate::sorted::{SortedMap, SortedSet, sort_by_key};
 use crate::arena::Id;
 use crate::broker::{Broker, Out};
 use crate::consume::{ConsumerId, ReplyConsumer};
@@ -12,7 +13,6 @@ use crate::unacked::{Delivery, Unacked};
 use crate::{Address, ConnectionId, Effects, Error, Micros, NEVER, Time, refusal};
 use leveret_codec::method::{ConfirmSelectOk, TxSelectOk};
 use leveret_codec::{BStr, BString};
-use std::collections::{BTreeMap, BTreeSet};
 
 /// Names a channel until it closes.
 pub type ChannelId = Id<Channel>;
@@ -47,7 +47,7 @@ pub struct Channel {
     pub(crate) mode: Mode,
     pub(crate) last_tag: u64,
     pub(crate) unacked: Unacked,
-    pub(crate) consumers: BTreeMap<BString, ConsumerId>,
+    pub(crate) consumers: SortedMap<BString, ConsumerId>,
     pub(crate) reply_consumer: Option<ReplyConsumer>,
     /// For consumers that start from now on. 0 is no limit.
     pub(crate) prefetch: u16,
@@ -56,13 +56,13 @@ pub struct Channel {
     /// It is not flowing, or the host has paused its connection.
     pub(crate) is_paused: bool,
     /// The consumers that were passed over because of the window or a pause.
-    pub(crate) throttled: BTreeMap<QueueId, Vec<ConsumerId>>,
+    pub(crate) throttled: SortedMap<QueueId, Vec<ConsumerId>>,
     /// Throttled queues take turns, starting after this one.
     pub(crate) last_resumed: Option<QueueId>,
     /// What an empty queue name stands for.
     pub(crate) last_declared: BString,
     /// For each `reject-publish` quorum queue that it has published to, that queue's overflows at the time.
-    pub(crate) known_overflows: BTreeMap<QueueId, u64>,
+    pub(crate) known_overflows: SortedMap<QueueId, u64>,
     pub(crate) ack_deadline: Micros,
     pub(crate) shortest_timeout: Micros,
 }
@@ -130,16 +130,16 @@ impl Broker {
             mode: Mode::Plain,
             last_tag: 0,
             unacked: Unacked::default(),
-            consumers: BTreeMap::new(),
+            consumers: SortedMap::default(),
             reply_consumer: None,
             prefetch: 0,
             window: Window::default(),
             is_flowing: true,
             is_paused: connection.is_paused,
-            throttled: BTreeMap::new(),
+            throttled: SortedMap::default(),
             last_resumed: None,
             last_declared: BString::default(),
-            known_overflows: BTreeMap::new(),
+            known_overflows: SortedMap::default(),
             ack_deadline: NEVER,
             shortest_timeout: NEVER,
         });
@@ -157,11 +157,11 @@ impl Broker {
 
     /// Queues are served only at the end, so that nothing goes to a channel that is about to close too.
     pub(crate) fn remove_channels(&mut self, ids: &[ChannelId], out: Out) {
-        let mut touched = BTreeSet::new();
+        let mut touched = SortedSet::default();
         for &id in ids {
             _ = self.rollback(id);
             self.cancel_reply_consumer(id);
-            for consumer in std::mem::take(&mut self.channels[id].consumers).into_values() {
+            for (_, consumer) in std::mem::take(&mut self.channels[id].consumers).into_entries() {
                 touched.insert(self.unsubscribe(consumer, out));
             }
             let Some(mut channel) = self.channels.remove(id) else { continue };
@@ -171,14 +171,14 @@ impl Broker {
             }
             let mut held = channel.unacked.take_up_to(0).unwrap_or_default();
             // This is the order in which a quorum queue takes them back.
-            held.sort_by_key(|delivery| (self.consumers[delivery.consumer].is_get(), delivery.consumer));
+            sort_by_key(&mut held, |delivery| (self.consumers[delivery.consumer].is_get(), delivery.consumer));
             for delivery in held {
                 touched.insert(self.consumers[delivery.consumer].queue);
                 self.finish(delivery, Outcome::Abandon, out);
                 self.after_settling(delivery.consumer);
             }
         }
-        for queue in touched {
+        for &queue in touched.iter() {
             if self.queues.get(queue).is_some() {
                 self.serve(queue, out);
             }

@@ -1,5 +1,6 @@
 //! Connections: their start and end, and the two ways of holding one back.
 
+use crate::sorted::{SortedSet};
 use crate::arena::Id;
 use crate::broker::{Broker, Out};
 use crate::exit::Exit;
@@ -9,7 +10,6 @@ use crate::topology::VhostId;
 use crate::{Address, ChannelId, Effects, Error, Time, refusal};
 use leveret_codec::method::{ConnectionBlocked, ConnectionUnblocked};
 use leveret_codec::{BStr, BString};
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 /// Names a connection until it closes.
@@ -55,8 +55,8 @@ pub struct Connection {
     pub(crate) permission: Option<Arc<Permission>>,
     /// The last exchange that the permission let it publish to.
     pub(crate) last_written: Option<BString>,
-    pub(crate) channels: BTreeSet<ChannelId>,
-    pub(crate) exclusive_queues: BTreeSet<QueueId>,
+    pub(crate) channels: SortedSet<ChannelId>,
+    pub(crate) exclusive_queues: SortedSet<QueueId>,
     pub(crate) is_paused: bool,
 }
 
@@ -76,8 +76,8 @@ impl Broker {
             is_trusted,
             permission,
             last_written: None,
-            channels: BTreeSet::new(),
-            exclusive_queues: BTreeSet::new(),
+            channels: SortedSet::default(),
+            exclusive_queues: SortedSet::default(),
             is_paused: false,
         }))
     }
@@ -91,7 +91,7 @@ impl Broker {
     pub fn set_paused(&mut self, now: Time, id: ConnectionId, is_paused: bool, out: &mut dyn Effects) {
         let Some(connection) = self.connections.get_mut(id) else { return };
         connection.is_paused = is_paused;
-        let channels: Vec<_> = connection.channels.iter().copied().collect();
+        let channels = connection.channels.to_vec();
         self.step(now, out, |broker, out| {
             for channel in channels {
                 broker.channels[channel].is_paused = is_paused || !broker.channels[channel].is_flowing;
@@ -120,8 +120,8 @@ impl Broker {
     pub(crate) fn remove_connection(&mut self, id: ConnectionId, out: Out) {
         let Some(connection) = self.connections.remove(id) else { return };
         self.blocked.remove(&id);
-        self.remove_channels(&Vec::from_iter(connection.channels), out);
-        for queue in connection.exclusive_queues {
+        self.remove_channels(&connection.channels.to_vec(), out);
+        for &queue in connection.exclusive_queues.iter() {
             self.delete_queue(queue, None, out);
         }
     }
@@ -143,7 +143,7 @@ impl Broker {
         if self.storage_room == StorageRoom::Plenty
             && self.memory_used() <= self.config.memory_limit - self.config.memory_limit / 10
         {
-            for id in std::mem::take(&mut self.blocked) {
+            for &id in std::mem::take(&mut self.blocked).iter() {
                 out.send(self.connections[id].address, &ConnectionUnblocked {}.into(), None);
             }
         }

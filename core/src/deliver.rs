@@ -1,5 +1,6 @@
 //! Moves messages from the head of a queue: to consumers, or out because they expired or overflowed.
 
+use crate::sorted::{sort_by_key};
 use crate::broker::{Broker, Out};
 use crate::consume::ConsumerId;
 use crate::queue::{Entry, Overflow, QueueId, Taken};
@@ -8,7 +9,6 @@ use crate::unacked::Delivery;
 use crate::{ChannelId, Envelope, Fact, NEVER, Reason};
 use leveret_codec::method::{BasicDeliver, BasicGetOk};
 use leveret_codec::{Content, Properties, TableBuf, Value};
-use std::ops::Bound;
 
 impl Broker {
     /// Brings a queue to rest: within its limits, with a live head, and with nothing that a consumer could take.
@@ -31,7 +31,7 @@ impl Broker {
             }
         }
         if let Some(mut shares) = shares {
-            shares.sort_by_key(|share| share.0);
+            sort_by_key(&mut shares, |share| share.0);
             shares.into_iter().for_each(|(consumer, taken)| self.send(consumer, taken, out));
         }
         if is_quorum {
@@ -165,7 +165,7 @@ impl Broker {
         let channel = &mut self.channels[consumer.channel];
         let is_stopped = channel.is_paused || (channel.window_is_full() && !consumer.definition.is_quorum());
         if is_stopped && !std::mem::replace(&mut consumer.is_throttled, true) {
-            channel.throttled.entry(consumer.queue).or_default().push(id);
+            channel.throttled.get_or_insert_with(consumer.queue, Vec::new).push(id);
         }
         !is_stopped
     }
@@ -190,9 +190,8 @@ impl Broker {
     pub(crate) fn resume_throttled(&mut self, id: ChannelId, out: Out) {
         for _ in 0..self.channels[id].throttled.len() {
             let channel = &mut self.channels[id];
-            let after = channel.last_resumed.map_or(Bound::Unbounded, Bound::Excluded);
-            let mut turns = channel.throttled.range((after, Bound::Unbounded)).chain(&channel.throttled);
-            let Some((&queue, _)) = turns.next().filter(|_| !channel.is_paused && !channel.window_is_full()) else {
+            let later = channel.last_resumed.and_then(|last| channel.throttled.iter_from(&last).find(|(queue, _)| **queue != last));
+            let Some((&queue, _)) = later.or_else(|| channel.throttled.iter().next()).filter(|_| !channel.is_paused && !channel.window_is_full()) else {
                 return;
             };
             channel.last_resumed = Some(queue);

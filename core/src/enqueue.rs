@@ -200,10 +200,10 @@ impl Broker {
         let Some(publisher) = publisher else { return false };
         let known = &mut self.channels[publisher].known_overflows;
         if !known.contains_key(&id) && known.len().is_power_of_two() {
-            known.retain(|&other, _| self.queues.get(other).is_some());
+            known.retain(|&other| self.queues.get(other).is_some());
         }
         let is_over = queue.is_over_limit_with(0, 0);
-        let seen = *known.entry(id).or_insert(if is_over { 0 } else { queue.overflows });
+        let seen = *known.get_or_insert_with(id, || if is_over { 0 } else { queue.overflows });
         queue.is_refusing && seen < queue.overflows
     }
 }

@@ -1,12 +1,12 @@
 //! What a durable broker must remember, and how it is given back after a restart.
 
+use crate::sorted::{SortedMap};
 use crate::broker::{Broker, Out};
 use crate::message::{Body, Message};
 use crate::queue::{Entry, QueueId, Taken};
 use crate::topology::VhostId;
 use crate::{Address, Client, Confirm, Effects, Error, Micros, NEVER, Reason, Time};
 use leveret_codec::{BStr, Content, Method, Table};
-use std::collections::BTreeMap;
 
 /// Names a stored definition, or one queue's copy of a stored message. Later records have higher ids.
 pub type RecordId = u64;
@@ -75,7 +75,7 @@ impl Effects for Unheard {
 /// Gives a new broker its stored state: first the definitions and then the messages, each in the order of their ids.
 pub struct Restore<'a> {
     broker: &'a mut Broker,
-    queues: BTreeMap<RecordId, QueueId>,
+    queues: SortedMap<RecordId, QueueId>,
 }
 
 impl Broker {
@@ -85,7 +85,7 @@ impl Broker {
     /// that being stored, and come back marked as redelivered.
     pub fn restore(&mut self, now: Time, last_id: RecordId, in_doubt: RecordId) -> Restore<'_> {
         (self.now, self.serial, self.in_doubt, self.is_durable) = (now, self.serial.max(last_id), in_doubt, true);
-        Restore { broker: self, queues: BTreeMap::new() }
+        Restore { broker: self, queues: SortedMap::default() }
     }
 
     /// The highest id given out so far.

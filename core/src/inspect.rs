@@ -1,10 +1,10 @@
 //! Looking into the broker without changing it.
 
+use crate::sorted::{SortedSet, sort_by_key};
 use crate::broker::Broker;
 use crate::queue::{Queue, Taken};
 use crate::{Address, Envelope, Error, Micros, NEVER, QueueType, Reason, RecordId, refusal};
 use leveret_codec::{BStr, Table};
-use std::collections::BTreeSet;
 
 /// What has happened in one queue since the broker started.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -138,7 +138,7 @@ impl Broker {
         let attached = &self.named_queue(vhost, queue)?.rota.attached;
         let holders = attached.iter().map(|&id| &self.consumers[id]).filter(|consumer| consumer.held > 0);
         let mut all = Vec::new();
-        for id in holders.map(|consumer| consumer.channel).collect::<BTreeSet<_>>() {
+        for &id in holders.map(|consumer| consumer.channel).collect::<SortedSet<_>>().iter() {
             let channel = &self.channels[id];
             let held = channel.deliveries().filter(|delivery| attached.contains(&delivery.consumer));
             all.extend(held.take(limit).map(|delivery| {
@@ -152,7 +152,7 @@ impl Broker {
                 }
             }));
         }
-        all.sort_by_key(|info| info.since);
+        sort_by_key(&mut all, |info| info.since);
         all.truncate(limit);
         Ok(all)
     }

@@ -59,6 +59,7 @@ mod queue;
 mod routing;
 mod settings;
 mod settle;
+pub mod sorted;
 mod time;
 mod timers;
 mod topology;

@@ -79,7 +79,7 @@ impl Broker {
 
     /// The channels of a connection.
     pub fn channels(&self, id: ConnectionId) -> impl Iterator<Item = ChannelInfo> {
-        let ids = self.connections.get(id).into_iter().flat_map(|connection| &connection.channels);
+        let ids = self.connections.get(id).into_iter().flat_map(|connection| connection.channels.iter());
         ids.map(|&id| &self.channels[id]).map(|channel| ChannelInfo {
             address: channel.address,
             prefetch: channel.prefetch,

@@ -1,12 +1,12 @@
 //! Stored messages leave memory when it is short, and are fetched back ahead of whoever needs them.
 
+use crate::sorted::{SortedMap, SortedSet};
 use crate::broker::{Broker, Out};
 use crate::message::{Encoded, Handle};
 use crate::queue::{Entry, QueueId};
 use crate::{ChannelId, Effects, Envelope, RecordId, Time};
 use leveret_codec::BString;
 use leveret_codec::method::BasicGet;
-use std::collections::{BTreeMap, BTreeSet};
 
 /// Stored messages may take this much memory, or half of the limit if that is less. Only a queue with consumers and a
 /// short backlog may use more than an eighth of it.
@@ -24,9 +24,9 @@ pub(crate) struct WaitingGet {
 #[derive(Default)]
 pub(crate) struct Paging {
     /// Messages that have been asked for, and have come if they have a handle. Their entries still say "on disk".
-    pub fetched: BTreeMap<RecordId, Option<Handle>>,
+    pub fetched: SortedMap<RecordId, Option<Handle>>,
     /// What has stopped until something is loaded.
-    pub starved: BTreeSet<QueueId>,
+    pub starved: SortedSet<QueueId>,
     pub gets: Vec<WaitingGet>,
     pub exits_wait: bool,
 }
@@ -48,7 +48,7 @@ impl Paging {
         let mut count = 0;
         for (entry, size) in entries {
             if entry.body.handle().is_none() {
-                self.fetched.entry(entry.id).or_insert_with(|| {
+                self.fetched.get_or_insert_with(entry.id, || {
                     out.fetch(entry.id);
                     None
                 });
@@ -77,7 +77,7 @@ impl Broker {
 
     /// Fetches a message that a look into a queue found to be on disk.
     pub fn fetch(&mut self, id: RecordId, out: &mut dyn Effects) {
-        self.paging.fetched.entry(id).or_insert_with(|| {
+        self.paging.fetched.get_or_insert_with(id, || {
             out.fetch(id);
             None
         });
@@ -98,7 +98,7 @@ impl Broker {
     /// Lets what waited for a load try again.
     pub(crate) fn resume_starved(&mut self, now: Time, out: Out) {
         (self.has_loaded, self.paging.exits_wait) = (false, false);
-        for queue in std::mem::take(&mut self.paging.starved) {
+        for &queue in std::mem::take(&mut self.paging.starved).iter() {
             if self.queues.get(queue).is_some() {
                 self.postpone(queue);
             }

@@ -1,5 +1,6 @@
 //! Ack, nack, reject and recover, and the transactions that defer them.
 
+use crate::sorted::{sort_by_key};
 use crate::broker::{Broker, Out};
 use crate::channel::Mode;
 use crate::consume::ConsumerId;
@@ -98,7 +99,7 @@ impl Broker {
             window.used -= deliveries.iter().filter(|held| !self.consumers[held.consumer].is_get()).count() as i64;
         }
         if deliveries.len() > 1 {
-            deliveries.sort_by_key(|delivery| {
+            sort_by_key(deliveries, |delivery| {
                 let consumer = &self.consumers[delivery.consumer];
                 let priority = if consumer.definition.is_quorum() { 0 } else { delivery.taken.level };
                 (consumer.queue, &consumer.tag, delivery.consumer, Reverse(priority), delivery.tag)

@@ -1,5 +1,6 @@
 //! The headers that record where a message has died.
 
+use crate::sorted::{SortedMap};
 use crate::Reason;
 use crate::message::Message;
 use leveret_codec::{ArrayBuf, BStr, Properties, Table, TableBuf, Value};
@@ -70,9 +71,9 @@ fn counted_again(death: Table) -> TableBuf {
 
 /// The routing keys, less the first occurrence of each `BCC` key.
 fn visible_keys(message: &Message) -> ArrayBuf {
-    let mut blind = std::collections::BTreeMap::new();
+    let mut blind = SortedMap::default();
     for extra in message.extra_keys.iter().filter(|extra| extra.is_blind) {
-        *blind.entry(extra.key).or_insert(0u32) += 1;
+        *blind.get_or_insert_with(extra.key, || 0u32) += 1;
     }
     let mut is_hidden = |key| blind.get_mut(key).filter(|left| **left > 0).map(|left| *left -= 1).is_some();
     message.routing_keys().filter(|key| !is_hidden(*key)).map(Value::Text).collect()

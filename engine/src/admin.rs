@@ -23,7 +23,7 @@ pub enum AdminRequest {
     Unset {
         setting: ByteBuf,
     },
-    Settings {},
+    Settings,
     /// The user's setting, if there is one.
     User {
         name: String,
@@ -41,10 +41,10 @@ pub enum AdminRequest {
     DeleteVhost {
         name: String,
     },
-    Vhosts {},
-    Exchanges {},
-    Bindings {},
-    Connections {},
+    Vhosts,
+    Exchanges,
+    Bindings,
+    Connections,
 }
 
 fn table(bytes: &[u8]) -> Result<Table<'_>, Error> {
@@ -79,7 +79,7 @@ impl Engine {
                 }
                 Response::Yes(existed)
             }
-            AdminRequest::Settings {} => tables(broker.settings().map(TableBuf::from)),
+            AdminRequest::Settings => tables(broker.settings().map(TableBuf::from)),
             AdminRequest::User { name } => tables(broker.user(name.as_str().into()).map(TableBuf::from).into_iter()),
             AdminRequest::MayRead { user, vhost, queue } => {
                 Response::Yes(broker.may_read(user.as_str().into(), vhost.as_str().into(), queue.as_str().into()))
@@ -94,8 +94,8 @@ impl Engine {
             AdminRequest::DeleteVhost { name } => {
                 Response::Yes(broker.delete_vhost(self.now, name.as_str().into(), &mut self.wire)?)
             }
-            AdminRequest::Vhosts {} => tables(broker.vhosts().map(|name| entries(&[("name", Value::Text(name))]))),
-            AdminRequest::Exchanges {} => tables(broker.exchanges().map(|(vhost, exchange)| {
+            AdminRequest::Vhosts => tables(broker.vhosts().map(|name| entries(&[("name", Value::Text(name))]))),
+            AdminRequest::Exchanges => tables(broker.exchanges().map(|(vhost, exchange)| {
                 entries(&[
                     ("name", Value::Text(exchange.exchange)),
                     ("vhost", Value::Text(vhost)),
@@ -106,7 +106,7 @@ impl Engine {
                     ("arguments", Value::Table(exchange.arguments)),
                 ])
             })),
-            AdminRequest::Bindings {} => tables(broker.bindings().map(|binding| {
+            AdminRequest::Bindings => tables(broker.bindings().map(|binding| {
                 entries(&[
                     ("source", Value::Text(binding.source)),
                     ("vhost", Value::Text(binding.vhost)),
@@ -116,7 +116,7 @@ impl Engine {
                     ("arguments", Value::Table(binding.arguments)),
                 ])
             })),
-            AdminRequest::Connections {} => {
+            AdminRequest::Connections => {
                 tables(self.wire.links.iter().filter_map(|(id, link)| self.describe(id as LinkId, link)))
             }
         })

@@ -21,7 +21,7 @@ pub enum Request {
     /// The host's verdict on them.
     LogIn { link: LinkId, is_accepted: bool },
     /// [`TICK`](crate::TICK) milliseconds of real time have passed. It is needed only while there are remote links.
-    Tick {},
+    Tick,
     /// See [`AdminRequest`].
     Admin(AdminRequest),
     /// The link's transport is gone. Its number may be given out again.
@@ -29,26 +29,26 @@ pub enum Request {
     /// Closes the link's connection with 320, as a shutdown does.
     ForceClose { link: LinkId, reason: String },
     /// Closes every connection with 320.
-    ShutDown {},
+    ShutDown,
     /// Stops deliveries to the link, or to all of them, or lets them go on.
     Pause { link: Option<LinkId>, is_paused: bool },
     /// See [`StorageRequest`].
     Storage(StorageRequest),
     /// When the next turn is due, and how much memory is in use.
-    Status {},
+    Status,
     /// Starts or stops keeping drops for [`Request::Drops`].
     ReportDrops { enabled: bool },
     /// The messages dropped since the last time.
-    Drops {},
+    Drops,
     /// Every queue.
-    Queues {},
+    Queues,
     /// The first ready messages of a queue. If some are on disk, the answer is [`Response::Done`]: ask again when the
     /// storage has read them, or ask with `partial` for those before the first that is.
     Peek { vhost: String, queue: String, limit: u32, partial: bool },
     /// The oldest unacked messages of a queue, in the same way.
     Unacked { vhost: String, queue: String, limit: u32, partial: bool },
     /// The broker's counters.
-    Stats {},
+    Stats,
 }
 
 /// The answer to a [`Request`].
@@ -113,7 +113,7 @@ impl Engine {
                 self.finish_login(link, is_accepted);
                 Response::Done
             }
-            Request::Tick {} => {
+            Request::Tick => {
                 self.tick();
                 Response::Done
             }
@@ -124,7 +124,7 @@ impl Engine {
                 self.refuse(link, &refusal!(ConnectionForced, "{reason}"), (0, 0));
                 Response::Done
             }
-            Request::ShutDown {} => {
+            Request::ShutDown => {
                 self.close_all(&refusal!(ConnectionForced, "broker forced connection closure with reason 'shutdown'"));
                 Response::Done
             }
@@ -133,7 +133,7 @@ impl Engine {
                 Response::Done
             }
             Request::Storage(request) => self.storage_request(request)?,
-            Request::Status {} => Response::Status {
+            Request::Status => Response::Status {
                 deadline: if self.status.deadline == NEVER { f64::INFINITY } else { millis(self.status.deadline) },
                 is_blocking: self.status.is_blocking,
                 awaited: self.status.awaited,
@@ -146,8 +146,8 @@ impl Engine {
                 self.wire.drops = enabled.then(|| self.wire.drops.take().unwrap_or_default());
                 Response::Done
             }
-            Request::Drops {} => Response::Drops(self.wire.drops.as_mut().map(std::mem::take).unwrap_or_default()),
-            Request::Queues {} => Response::Queues(self.broker.queues().map(Into::into).collect()),
+            Request::Drops => Response::Drops(self.wire.drops.as_mut().map(std::mem::take).unwrap_or_default()),
+            Request::Queues => Response::Queues(self.broker.queues().map(Into::into).collect()),
             Request::Peek { vhost, queue, limit, partial } => {
                 let found = self.broker.peek(vhost.as_str().into(), queue.as_str().into())?.take(limit as usize);
                 let reports = found.map(|info| (info.id, WaitingReport::new(info, now))).collect();
@@ -161,7 +161,7 @@ impl Engine {
                     .map(|info| (info.waiting.id, UnackedReport::new(info, name(info.holder.peer), now)));
                 self.once_loaded(reports.collect(), partial).map_or(Response::Done, Response::Unacked)
             }
-            Request::Stats {} => {
+            Request::Stats => {
                 let broker = &self.broker;
                 Response::Stats(StatsReport::new(broker.totals(), broker.memory_used(), broker.config().memory_limit))
             }

@@ -23,14 +23,14 @@ pub enum StorageRequest {
         layout: Layout,
         salvage: bool,
     },
-    Scan {},
+    Scan,
     /// Answers with the [`Survey`]. With `open`, and if nothing is damaged or too new, the broker is now durable.
     Finish {
         open: bool,
     },
     /// The next write to make to a salvage's new store, if there is one yet.
-    Salvaged {},
-    Operations {},
+    Salvaged,
+    Operations,
     /// Answers with the number of the last durable batch.
     Done {
         operation: Operation,
@@ -44,12 +44,12 @@ pub enum StorageRequest {
         reason: String,
     },
     /// Answers with the number of the batch with which everything so far is durable.
-    Flush {},
+    Flush,
     /// As `Flush`, and marks the journal as closed.
-    Close {},
+    Close,
     /// Answers with the durable segments, and removes none until `Unpin`.
-    Pin {},
-    Unpin {},
+    Pin,
+    Unpin,
 }
 
 /// What the engine keeps for its storage besides the journal.
@@ -76,18 +76,18 @@ impl Engine {
                 let store = xxhash_rust::xxh3::xxh3_64(&[high, low].concat()) >> 16;
                 self.storage.recovery = Some(Recovery::new(segments, layout, store, salvage).map_err(damaged)?);
             }
-            (StorageRequest::Scan {}, Some(recovery), _) => {
+            (StorageRequest::Scan, Some(recovery), _) => {
                 let unread = self.storage.inbox.unread();
                 let left = unread.len() - recovery.read(unread);
                 self.storage.inbox.keep_last(left, &mut self.wire.spare_inboxes);
             }
             (StorageRequest::Finish { open }, Some(_), _) => return self.finish_recovery(open).map(Response::Survey),
-            (StorageRequest::Salvaged {}, Some(recovery), _) => {
+            (StorageRequest::Salvaged, Some(recovery), _) => {
                 let (operation, bytes) = recovery.next_salvaged().unzip();
                 self.storage.salvaged = bytes.unwrap_or_default();
                 return Ok(Response::Operations(operation.into_iter().collect()));
             }
-            (StorageRequest::Operations {}, _, Some(journal)) => {
+            (StorageRequest::Operations, _, Some(journal)) => {
                 return Ok(Response::Operations(std::mem::take(&mut journal.operations)));
             }
             (StorageRequest::Done { operation }, _, Some(journal)) => {
@@ -111,13 +111,13 @@ impl Engine {
                 self.wire.abandon_journal();
                 self.close_all(&refusal!(InternalError, "{reason}"));
             }
-            (StorageRequest::Flush {}, _, Some(journal)) => return Ok(Response::Batch(journal.flush() as f64)),
-            (StorageRequest::Close {}, _, Some(journal)) => return Ok(Response::Batch(journal.close() as f64)),
-            (StorageRequest::Pin {}, _, Some(journal)) => {
+            (StorageRequest::Flush, _, Some(journal)) => return Ok(Response::Batch(journal.flush() as f64)),
+            (StorageRequest::Close, _, Some(journal)) => return Ok(Response::Batch(journal.close() as f64)),
+            (StorageRequest::Pin, _, Some(journal)) => {
                 journal.pins += 1;
                 return Ok(Response::Segments(journal.durable_segments()));
             }
-            (StorageRequest::Unpin {}, _, Some(journal)) => journal.pins = journal.pins.saturating_sub(1),
+            (StorageRequest::Unpin, _, Some(journal)) => journal.pins = journal.pins.saturating_sub(1),
             _ => return Err(out_of_turn()),
         }
         Ok(Response::Done)

@@ -1,5 +1,6 @@
 //! Turns the broker's effects into bytes for its links.
 
+use leveret_core::sorted::{SortedSet};
 use crate::inbox::Spares;
 use crate::journal::Journal;
 use crate::link::{Channel, Link, Phase};
@@ -8,7 +9,7 @@ use crate::{Event, LinkId};
 use leveret_codec::{Content, Method, frame};
 use leveret_core::{Address, Confirm, Dropped, Effects, Fact, Micros, RecordId};
 use slab::Slab;
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{VecDeque};
 
 #[derive(Default)]
 pub(crate) struct Wire {
@@ -27,10 +28,10 @@ pub(crate) struct Wire {
     /// The monotonic time, for the journal.
     pub now: Micros,
     /// Channels that have confirms to send, and whether any of those may have become free to go.
-    pub confirming: BTreeSet<Address>,
+    pub confirming: SortedSet<Address>,
     pub has_new_confirms: bool,
     /// Links whose output waits for the journal.
-    pub holding: BTreeSet<LinkId>,
+    pub holding: SortedSet<LinkId>,
 }
 
 impl Wire {

@@ -32,7 +32,7 @@ class Run {
       );
       if (random.chance(0.2)) this.#now += random.between(0, 100_000) / 1000;
       if (random.chance(0.5)) this.#settle();
-      if (step % 100 === 99) for (const name of ['queues', 'stats', 'drops', 'status']) this.#request({ [name]: {} });
+      if (step % 100 === 99) for (const name of ['queues', 'stats', 'drops', 'status']) this.#request({ [name]: null });
     }
   }
 

@@ -1,8 +1,9 @@
 //! Whose turn it is among a queue's consumers.
 
+use crate::sorted::{SortedSet};
 use crate::consume::{Consumer, ConsumerId};
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{VecDeque};
 
 /// A place in the line: by priority, then by a tie-break that only quorum queues use, then by arrival.
 pub(crate) type Rank = (Reverse<i64>, Reverse<u32>, u64);
@@ -12,7 +13,7 @@ pub(crate) struct Rota {
     /// The consumers that are not known to be full, sorted. They nearly always leave at the front and join at the back.
     pub line: VecDeque<(Rank, ConsumerId)>,
     /// Every consumer, with the cancelled ones and the `get`s that still hold messages.
-    pub attached: BTreeSet<ConsumerId>,
+    pub attached: SortedSet<ConsumerId>,
     /// How many of those are subscribed.
     pub subscribed: u32,
     /// The single active consumer, or the exclusive one.

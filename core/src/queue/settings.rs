@@ -1,5 +1,6 @@
 //! What a queue's arguments mean, and which of them each type of queue takes.
 
+use crate::sorted::{sort_by_key};
 use crate::arguments::{Check, Rule, check_arguments, check_equivalent};
 use crate::error::Resource;
 use crate::{Error, Micros, NEVER, refusal};
@@ -117,7 +118,7 @@ impl QueueType {
         let is_early = |rule: &&Rule| self == Self::Quorum && rule.0.starts_with("x-dead-letter");
         let is_late = |rule: &&Rule| self == Self::Quorum && rule.0 == "x-message-ttl";
         let mut rules: Vec<_> = QUEUE_RULES.iter().filter(|rule| rule.applies_to(self)).collect();
-        rules.sort_by_key(|rule| (!is_early(rule), is_late(rule)));
+        sort_by_key(&mut rules, |rule| (!is_early(rule), is_late(rule)));
         rules.iter().try_for_each(|rule| check_equivalent(rule.0, current.get(rule.0), received.get(rule.0), queue))
     }
 }

@@ -1,11 +1,11 @@
 //! Headers bindings, indexed by their conditions so that a publish looks only at those that could match.
 
+use crate::sorted::{SortedMap, sort_by_key};
 use super::{Binding, Destination, Destinations};
 use crate::arguments::{Shown, type_name, widened};
 use crate::names::{Keys, NameMap};
 use crate::{Error, refusal};
 use leveret_codec::{BStr, BString, Table, Value};
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 pub(crate) fn check_match_argument(arguments: Table) -> Result<(), Error> {
@@ -58,7 +58,7 @@ pub(super) struct Scratch {
 
 pub(super) struct HeadersIndex {
     /// Each alternative is filed under one of its conditions, or under the empty string if it has none.
-    filed: NameMap<BTreeMap<Vec<BString>, Destinations>>,
+    filed: NameMap<SortedMap<Vec<BString>, Destinations>>,
 }
 
 impl HeadersIndex {
@@ -70,7 +70,7 @@ impl HeadersIndex {
     fn anchor(&self, conditions: &[BString]) -> BString {
         let cost = |condition: &&BString| match self.filed.get(*condition) {
             Some(filed) if filed.contains_key(conditions) => 0,
-            filed => 1 + filed.map_or(0, BTreeMap::len),
+            filed => 1 + filed.map_or(0, SortedMap::len),
         };
         conditions.iter().min_by_key(cost).cloned().unwrap_or_default()
     }
@@ -78,7 +78,7 @@ impl HeadersIndex {
     pub fn add(&mut self, binding: &Binding) {
         for conditions in alternatives(binding) {
             let filed = self.filed.entry(self.anchor(&conditions)).or_default();
-            filed.entry(conditions).or_default().add(binding.destination);
+            filed.get_or_insert_with(conditions, Destinations::default).add(binding.destination);
         }
     }
 
@@ -113,10 +113,10 @@ impl HeadersIndex {
             met.extend([start..start + 1 + key.len(), start..bytes.len()]);
         }
         let text = |range: &Range<usize>| BStr::new(&bytes[range.clone()]);
-        met.sort_unstable_by_key(text);
+        sort_by_key(met, text);
         met.dedup_by_key(|range| text(range));
         let holds = |condition: &BString| met.binary_search_by(|range| text(range).cmp(BStr::new(condition))).is_ok();
-        for (conditions, destinations) in met.iter().filter_map(|range| self.filed.get(text(range))).flatten() {
+        for (conditions, destinations) in met.iter().filter_map(|range| self.filed.get(text(range))).flat_map(SortedMap::iter) {
             if conditions.iter().all(holds) {
                 destinations.add_to(found);
             }

@@ -5,6 +5,7 @@ mod topic;
 
 pub(crate) use headers::check_match_argument;
 
+use crate::sorted::{SortedMap, SortedSet, sort_by_key};
 use crate::arena::{Arena, Id};
 use crate::consume::is_reply_name;
 use crate::message::Message;
@@ -14,7 +15,6 @@ use crate::topology::{Vhost, VhostId};
 use crate::{ChannelId, RecordId};
 use headers::HeadersIndex;
 use leveret_codec::{BStr, BString, TableBuf};
-use std::collections::{BTreeMap, BTreeSet};
 use topic::TopicTrie;
 
 pub(crate) type ExchangeId = Id<Exchange>;
@@ -43,15 +43,15 @@ pub(crate) struct Binding {
 }
 
 /// The bindings that lead to a queue or an exchange, so that deleting it scans nothing.
-pub(crate) type Inbound = BTreeSet<Binding>;
+pub(crate) type Inbound = SortedSet<Binding>;
 
 /// Destinations, each with the number of bindings that put it here.
 #[derive(Default)]
-struct Destinations(BTreeMap<Destination, u32>);
+struct Destinations(SortedMap<Destination, u32>);
 
 impl Destinations {
     fn add(&mut self, destination: Destination) {
-        *self.0.entry(destination).or_default() += 1;
+        *self.0.get_or_insert_with(destination, || 0) += 1;
     }
 
     fn remove(&mut self, destination: Destination) {
@@ -80,7 +80,7 @@ enum Matcher {
 /// An exchange's type, with its bindings arranged for that type's kind of look-up.
 pub(crate) struct Routes {
     matcher: Matcher,
-    bindings: BTreeSet<Binding>,
+    bindings: SortedSet<Binding>,
 }
 
 impl Routes {
@@ -93,7 +93,7 @@ impl Routes {
             b"headers" => Matcher::Headers(HeadersIndex::new(keys)),
             _ => return None,
         };
-        Some(Self { matcher, bindings: BTreeSet::new() })
+        Some(Self { matcher, bindings: SortedSet::default() })
     }
 
     pub fn kind(&self) -> &'static str {
@@ -105,7 +105,7 @@ impl Routes {
         }
     }
 
-    pub fn bindings(&self) -> &BTreeSet<Binding> {
+    pub fn bindings(&self) -> &SortedSet<Binding> {
         &self.bindings
     }
 
@@ -191,7 +191,7 @@ impl Router {
             Start::Exchange(first) => self.follow(exchanges, vhost, first, message, targets),
         }
         if targets.len() > 1 {
-            targets.sort_unstable();
+            sort_by_key(targets, |&item| item);
             targets.dedup();
         }
     }
@@ -205,7 +205,7 @@ impl Router {
         targets: &mut Vec<Target>,
     ) {
         // Both stay empty, and so cost nothing, unless an exchange leads to another.
-        let (mut pending, mut seen) = (Vec::new(), BTreeSet::new());
+        let (mut pending, mut seen) = (Vec::new(), SortedSet::default());
         let mut next = Some(first);
         while let Some(id) = next {
             self.find(&exchanges[id], message);

@@ -1,5 +1,6 @@
 //! Topic bindings as a trie of words. A key walks all matching branches at once, so `#` needs no backtracking.
 
+use crate::sorted::{sort_by_key};
 use super::{Destination, Destinations};
 use crate::names::{Keys, NameMap};
 use leveret_codec::BStr;
@@ -116,7 +117,7 @@ impl TopicTrie {
                 }
             }
             if next.len() > 1 {
-                next.sort_unstable();
+                sort_by_key(next, |&item| item);
                 next.dedup();
             }
             std::mem::swap(live, next);

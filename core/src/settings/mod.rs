@@ -127,7 +127,7 @@ impl Broker {
         kind: &'a str,
         vhost: &'a BStr,
     ) -> impl Iterator<Item = (&'a BString, &'a Meaning)> {
-        let from = self.settings.range([kind.into(), vhost.into(), BString::default()]..);
+        let from = self.settings.iter_from(&[kind.into(), vhost.into(), BString::default()]);
         from.take_while(move |(key, _)| key[0] == kind && key[1] == vhost)
             .map(|(key, setting)| (&key[2], &setting.meaning))
     }

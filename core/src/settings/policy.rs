@@ -139,7 +139,7 @@ impl Broker {
         self.timers.set(timer, &mut queue.head_expires, NEVER);
         queue.head_has_jumped = false;
         queue.definition = Arc::new(Definition { settings, policy, ..Definition::clone(&old) });
-        for &consumer in &queue.rota.attached {
+        for &consumer in queue.rota.attached.iter() {
             self.consumers[consumer].definition = queue.definition.clone();
         }
         self.renew_lease(id);

@@ -1,5 +1,6 @@
 //! Binding and unbinding.
 
+use crate::sorted::{sort_by_key};
 use super::exchanges::check_not_default;
 use crate::broker::{Broker, Out};
 use crate::facts::undefine;
@@ -88,7 +89,7 @@ impl Broker {
             Named::Exchange(name) => Destination::Exchange(exchange(name)?),
         };
         let mut sorted: Vec<_> = arguments.iter().collect();
-        sorted.sort_by_key(|(key, _)| *key);
+        sort_by_key(&mut sorted, |(key, _)| *key);
         Ok(Binding { source, destination, key: key.into(), arguments: sorted.into_iter().collect() })
     }
 

@@ -85,7 +85,7 @@ impl Broker {
             arguments: declare.arguments.into(),
             alternate: None,
             routes,
-            inbound: Inbound::new(),
+            inbound: Inbound::default(),
             record,
         });
         self.vhosts[vhost].exchanges.insert(declare.exchange.into(), id);
@@ -120,6 +120,8 @@ impl Broker {
         let Some(exchange) = self.exchanges.remove(id) else { return Vec::new() };
         undefine(exchange.record, out);
         self.vhosts[exchange.vhost].exchanges.swap_remove(&exchange.name);
-        exchange.routes.bindings().iter().cloned().chain(exchange.inbound).collect()
+        let mut bindings = exchange.routes.bindings().to_vec();
+ bindings.append(&mut exchange.inbound.to_vec());
+ bindings
     }
 }

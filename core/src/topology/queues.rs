@@ -1,5 +1,6 @@
 //! Declaring, purging and deleting queues.
 
+use crate::sorted::{sort_by_key};
 use crate::arguments::{check_exchange_argument, check_same_flag};
 use crate::broker::{Broker, Out};
 use crate::consume::{REPLY_TO, is_reply_name};
@@ -185,7 +186,7 @@ impl Broker {
         let Some(queue) = self.queues.get_mut(id) else { return };
         self.timers.set(Timer::Lease(id), &mut queue.lease_ends, NEVER);
         let inbound = std::mem::take(&mut queue.inbound);
-        self.remove_bindings(inbound.into_iter().collect(), out);
+        self.remove_bindings(inbound.to_vec(), out);
         self.release_parked(id, Some(Reason::QueueDeleted));
         self.evict_all(id, Reason::QueueDeleted, reply);
 
@@ -196,8 +197,8 @@ impl Broker {
             connection.exclusive_queues.remove(&id);
         }
         let mut subscribers: Vec<_> =
-            rota.attached.into_iter().filter(|&id| self.consumers[id].is_subscribed).collect();
-        subscribers.sort_by_key(|&id| &self.consumers[id].tag);
+            rota.attached.iter().copied().filter(|&id| self.consumers[id].is_subscribed).collect();
+        sort_by_key(&mut subscribers, |&id| &self.consumers[id].tag);
         for subscriber in subscribers {
             let consumer = &self.consumers[subscriber];
             let channel = &mut self.channels[consumer.channel];

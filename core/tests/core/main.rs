@@ -6,6 +6,7 @@ mod methods;
 mod properties;
 mod routing;
 mod sim;
+mod sorted;
 mod transactions;
 
 #[path = "../../examples/work_queue.rs"]

@@ -46,3 +46,8 @@ export interface Status {
   memoryLimit: number;
   memoryCeiling: number;
 }
+
+/** A variant of a Rust enum, as serde reads it. */
+export function variant(name: string, fields?: object): object {
+  return { [name]: fields ?? null };
+}

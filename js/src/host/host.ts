@@ -16,6 +16,7 @@ import {
   STORAGE,
   STORAGE_LINK,
   type Status,
+  variant,
 } from './engine';
 
 /** Milliseconds of turns after which timers and sockets get theirs. */
@@ -106,16 +107,16 @@ export class Host {
   }
 
   /** Throws the engine's refusal. If the engine itself throws, it is broken, and the host stops. */
-  request<Result>(name: string, args: object = {}): Result {
-    const answer = this.call((engine) => engine.request({ [name]: args }, this.clock.monotonic(), this.clock.now()));
+  request<Result>(name: string, args?: object): Result {
+    const answer = this.call((engine) => engine.request(variant(name, args), this.clock.monotonic(), this.clock.now()));
     const refused = (answer as { refused?: string } | undefined)?.refused;
     if (refused) throw new Error(refused.replace(/^INTERNAL_ERROR - /, ''));
     return answer as Result;
   }
 
   /** A `StorageRequest` of `engine/src/storage.rs`. */
-  storage<Result>(name: string, args: object = {}): Result {
-    return this.request('storage', { [name]: args });
+  storage<Result>(name: string, args?: object): Result {
+    return this.request('storage', variant(name, args));
   }
 
   giveStorageBytes(bytes: Buffer): void {
@@ -144,7 +145,7 @@ export class Host {
   }
 
   /** A request that changes something, so that a turn must follow. */
-  order<Result>(name: string, args: object = {}): Result {
+  order<Result>(name: string, args?: object): Result {
     this.schedule();
     return this.request(name, args);
   }

@@ -1,4 +1,5 @@
 import { Buffer } from 'node:buffer';
+import { variant } from '../host/engine';
 import type { Host } from '../host/host';
 import { Reader } from '../protocol/reader';
 import { readEntries, type Table, writeTable } from '../protocol/tables';
@@ -126,8 +127,8 @@ export class Admin {
     return user && isRight ? { name, tags: (user.tags as string[] | undefined) ?? [] } : undefined;
   }
 
-  private ask<Result>(name: string, args: object = {}): Result {
-    return this.host.order('admin', { [name]: args });
+  private ask<Result>(name: string, args?: object): Result {
+    return this.host.order('admin', variant(name, args));
   }
 
   private tables(name: string, args?: object): Table[] {
