@@ -185,6 +185,8 @@ impl Engine {
         }
         self.wire.send_confirms();
         self.pump_storage();
+        #[cfg(fuzzing)]
+        self.broker.audit().unwrap();
         let journal_deadline = self.wire.journal.as_ref().map_or(NEVER, |journal| journal.deadline());
         let status = Status {
             deadline: self.broker.deadline().min(journal_deadline),

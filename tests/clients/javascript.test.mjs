@@ -76,6 +76,13 @@ describe('@cloudamqp/amqp-client over WebSocket', { timeout: 30_000 }, () => {
     return { broker, client, channel };
   }
 
+  it('publishes a body of 16 MiB, which it sends as one WebSocket message', async (t) => {
+    const { broker, channel } = await open(t);
+    await channel.confirmSelect();
+    await channel.basicPublish('', 'jobs', Buffer.alloc(16 << 20));
+    assert.equal((await broker.queues())[0].readyBytes, 16 << 20);
+  });
+
   it('publishes with confirms, and consumes in order', async (t) => {
     const { broker, client, channel } = await open(t);
     await channel.confirmSelect();

@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { spawnSync } from 'node:child_process';
+import crypto from 'node:crypto';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, it } from 'node:test';
@@ -12,8 +13,9 @@ import { needs } from '../support/outside.mjs';
 import { runProgram } from '../support/program.mjs';
 import { method, PROTOCOL_HEADER, RawClient } from '../support/raw-client.mjs';
 import { scratchFolder } from '../support/scratch.mjs';
-import { certificate, serve, visit, withLogin } from './setup.mjs';
+import { certificate, serve, until, visit, withLogin } from './setup.mjs';
 
+const realScrypt = crypto.scrypt;
 const REFUSED = /Handshake terminated by server: 403 \(ACCESS-REFUSED\)/;
 const EVERYTHING = { configure: '.*', write: '.*', read: '.*' };
 const lastLogin = (broker) => {
@@ -77,6 +79,25 @@ describe('a login', () => {
       assert.equal((await client.logIn(mechanism, response)).replyCode, 403);
     });
   }
+
+  it('costs no hash for a client that has left the line', async (t) => {
+    const { broker, port } = await serve(t);
+    await broker.setUser('ops', 'right');
+    const held = [];
+    const scrypt = t.mock.method(crypto, 'scrypt', (...args) => held.push(args));
+    const clients = [];
+    for (let index = 0; index < 20; index++) {
+      clients.push(await RawClient.dial(t, port));
+      clients[index].logIn('PLAIN', `\0ops\0wrong ${index}`).catch(() => {});
+    }
+    await until(() => held.length === 1);
+    for (const client of clients) client.socket.destroy();
+    await visit(t, `amqp://127.0.0.1:${port}`);
+    scrypt.mock.mockImplementation(realScrypt);
+    realScrypt(...held[0]);
+    await visit(t, `amqp://ops:right@127.0.0.1:${port}`);
+    assert.equal(scrypt.mock.callCount(), 2);
+  });
 
   it('cannot be skipped', async (t) => {
     const client = await RawClient.dial(t, (await serve(t)).port);

@@ -150,11 +150,11 @@ describe('past a limit', () => {
     });
   }
 
-  it('of WebSocket message size, the answer is 1009', async (t) => {
-    const socket = new WebSocket((await serve(t, {}, { protocol: 'http' })).url);
+  it('of bytes over a WebSocket before login, it is cut off', async (t) => {
+    const socket = new WebSocket((await serve(t, {}, { protocol: 'http' })).url).on('error', () => {});
     await next(socket, 'open');
-    socket.send(Buffer.alloc(2 ** 20 + 1));
-    assert.equal((await next(socket, 'close'))[0], 1009);
+    socket.send(Buffer.alloc(2 ** 20 + 1), { fin: false });
+    assert.equal((await next(socket, 'close'))[0], 1006);
   });
 
   it('of connections, the answer is 530 until one has left', async (t) => {

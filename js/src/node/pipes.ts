@@ -9,7 +9,7 @@ import type { Pipe, PipeEvents } from '../net/pipe';
 import { webSocketUrl, wholeFrames } from '../net/websocket';
 
 /** One WebSocket message may hold many frames, but never more than a whole turn's worth. */
-export const MAX_WEBSOCKET_MESSAGE = 1 << 20;
+const MAX_WEBSOCKET_MESSAGE = 1 << 19;
 
 export class SocketPipe implements Pipe {
   constructor(private readonly socket: Socket) {}
@@ -66,7 +66,7 @@ export class WebSocketPipe implements Pipe {
   }
 
   write(bytes: Buffer): void {
-    for (const message of wholeFrames(bytes, MAX_WEBSOCKET_MESSAGE / 2)) this.socket.send(message, this.onSent);
+    for (const message of wholeFrames(bytes, MAX_WEBSOCKET_MESSAGE)) this.socket.send(message, this.onSent);
   }
 
   setPaused(isPaused: boolean): void {

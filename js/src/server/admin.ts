@@ -115,7 +115,7 @@ export class Admin {
   }
 
   /** A missing `password` means that a certificate vouches for the user. */
-  async logIn(name: string, password: Uint8Array | undefined, isLoopback: boolean): Promise<User | undefined> {
+  async logIn(name: string, password: Uint8Array | undefined, isLoopback: boolean, isWaiting = (): boolean => true): Promise<User | undefined> {
     const [user] = this.tables('user', { name });
     if (name === 'guest' && !(isLoopback && this.allowsGuest)) return undefined;
     if (name === 'guest' && !user) {
@@ -123,7 +123,7 @@ export class Admin {
     }
     this.passwords ??= new Passwords();
     const hash = user?.password_hash ? (user as unknown as PasswordHash) : NOBODY;
-    const isRight = !password || (await this.passwords.matches(hash, password));
+    const isRight = !password || (await this.passwords.matches(hash, password, isWaiting));
     return user && isRight ? { name, tags: (user.tags as string[] | undefined) ?? [] } : undefined;
   }
 

@@ -31,6 +31,7 @@ export interface Origin {
   isLoopback: boolean;
   /** The name in its verified certificate. */
   identity?: string;
+  onLogIn?(): void;
 }
 
 /** A client that a broker has taken on. */
@@ -47,5 +48,6 @@ export interface Service {
   /** Milliseconds. */
   handshakeTimeout: number;
   maxConnections: number;
+  largestMessage: number;
   accept(pipe: Pipe, origin: Origin): Visitor;
 }

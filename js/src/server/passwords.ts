@@ -22,8 +22,11 @@ export const HASHING_ALGORITHMS = [SCRYPT, ...Object.keys(DIGESTS)];
 let hashing: Promise<unknown> = Promise.resolve();
 
 /** One at a time, because hashing shares its threads with the disk, and a flood of logins must not hold up syncs. */
-function scrypt(password: Uint8Array, salt: Uint8Array): Promise<Uint8Array> {
-  const result = hashing.then(() => cryptography.scrypt(password, salt));
+function scrypt(password: Uint8Array, salt: Uint8Array, isWanted = (): boolean => true): Promise<Uint8Array> {
+  const result = hashing.then(() => {
+    if (!isWanted()) throw new Error('Nobody waits for this hash any more');
+    return cryptography.scrypt(password, salt);
+  });
   hashing = result.catch(() => {});
   return result;
 }
@@ -41,24 +44,31 @@ export async function hashPassword(password: string): Promise<PasswordHash> {
 /** Checks passwords. It remembers a salted digest of each right one, so that only the first login pays for scrypt. */
 export class Passwords {
   private readonly secret = crypto.getRandomValues(new Uint8Array(16));
-  private readonly checks = new Map<string, Promise<boolean>>();
+  private readonly checks = new Map<string, { waiters: (() => boolean)[]; result: Promise<boolean> }>();
 
-  async matches(stored: PasswordHash, password: Uint8Array): Promise<boolean> {
+  /** @param isWaiting Whether the client is still there. Those that have left must not hold up the others. */
+  async matches(stored: PasswordHash, password: Uint8Array, isWaiting: () => boolean): Promise<boolean> {
     const key = `${stored.password_hash} ${(await digest('SHA-256', this.secret, password)).toString('base64')}`;
-    const check = this.checks.get(key) ?? verify(stored, password);
-    this.checks.set(key, check);
-    const isRight = await check.catch(() => false);
+    let check = this.checks.get(key);
+    if (!check) {
+      const waiters: (() => boolean)[] = [];
+      check = { waiters, result: verify(stored, password, () => waiters.some((waiter) => waiter())) };
+      this.checks.set(key, check);
+    }
+    check.waiters.push(isWaiting);
+    const isRight = await check.result.catch(() => false);
+    check.waiters.length = 0;
     if (!isRight) this.checks.delete(key);
     return isRight;
   }
 }
 
-async function verify({ password_hash, hashing_algorithm }: PasswordHash, password: Uint8Array): Promise<boolean> {
+async function verify({ password_hash, hashing_algorithm }: PasswordHash, password: Uint8Array, isWanted: () => boolean): Promise<boolean> {
   const stored = Buffer.from(password_hash, 'base64');
   const salt = stored.subarray(0, hashing_algorithm === SCRYPT ? SCRYPT_SALT : RABBITMQ_SALT);
   const expected = stored.subarray(salt.length);
   const actual = await (hashing_algorithm === SCRYPT
-    ? scrypt(password, salt)
+    ? scrypt(password, salt, isWanted)
     : digest(DIGESTS[hashing_algorithm], salt, password));
   // Every byte is looked at, so that the time says nothing.
   return (

@@ -22,19 +22,27 @@ export class Reception {
   listen(options: ListenOptions): Promise<Listener> {
     const { handshakeTimeout = 10_000, maxConnections = 10_000 } = this.options;
     const accept = (pipe: Pipe, origin: Origin) => this.acceptRemote(pipe, origin);
-    const opening = listen({ broker: this.broker, handshakeTimeout, maxConnections, accept }, options);
+    const limits = { handshakeTimeout, maxConnections, largestMessage: largestMessage(this.options) };
+    const opening = listen({ broker: this.broker, ...limits, accept }, options);
     this.listeners.add(opening);
     opening.catch(() => this.listeners.delete(opening));
     return opening;
   }
 
   /** Takes on a client that must log in. */
-  acceptRemote(pipe: Pipe, { name, identity, isLoopback }: Origin): Visitor {
-    const logIn: Caller['logIn'] = async (user, password) =>
-      !!(await this.broker.admin.logIn(user, password, isLoopback));
+  acceptRemote(pipe: Pipe, { name, identity, isLoopback, onLogIn }: Origin): Visitor {
+    let isHere = true;
+    const logIn: Caller['logIn'] = async (user, password) => {
+      const isAccepted = !!(await this.broker.admin.logIn(user, password, isLoopback, () => isHere));
+      if (isAccepted) onLogIn?.();
+      return isAccepted;
+    };
     const visitor = this.accept(pipe, { name, identity, logIn });
     if (this.remotes++ === 0) this.tickLater();
-    visitor.closed.then(() => --this.remotes === 0 && this.stopTicking());
+    visitor.closed.then(() => {
+ isHere = false;
+ if (--this.remotes === 0) this.stopTicking();
+});
     return visitor;
   }
 

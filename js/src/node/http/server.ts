@@ -7,7 +7,7 @@ import type { Broker } from '../../broker/broker';
 import { toError } from '../../client/errors';
 import type { ListenOptions, Service } from '../../server/listener';
 import { originOf } from '../listen';
-import { MAX_WEBSOCKET_MESSAGE, WebSocketPipe } from '../pipes';
+import { WebSocketPipe } from '../pipes';
 import { Caller, type Role } from './caller';
 import { Gate, type Pass } from './gate';
 import { HttpError, Reply, SMALL_BODY } from './route';
@@ -17,6 +17,8 @@ import { findRoute, runRoute } from './router';
 const TRANSFER_TIMEOUT = 60_000;
 /** Requests at work at once. Each may hold a body, or wait for a password to be hashed. */
 const MOST_REQUESTS = 128;
+/** Bytes that a WebSocket may send before it has logged in. */
+const MOST_BEFORE_LOGIN = 1 << 20;
 
 const SAFE_HEADERS = {
   'cache-control': 'no-store',
@@ -30,7 +32,7 @@ const PREFLIGHT = new Reply(204, '', {
 });
 
 export function createHttpServer(service: Service, options: ListenOptions): Server {
-  const { broker, handshakeTimeout } = service;
+  const { broker, handshakeTimeout, largestMessage } = service;
   const gate = new Gate(options);
   const limits = {
     headersTimeout: handshakeTimeout,
@@ -61,14 +63,23 @@ export function createHttpServer(service: Service, options: ListenOptions): Serv
   const webSockets = new WebSocketServer({
     noServer: true,
     clientTracking: false,
-    maxPayload: MAX_WEBSOCKET_MESSAGE,
+    // Some clients send a whole publish as one message.
+    maxPayload: 2 * largestMessage + MOST_BEFORE_LOGIN,
     handleProtocols: (offered) => [...offered].find((name) => name.startsWith('amqp')) ?? false,
   });
   server.on('upgrade', (request, socket: Socket, head) => {
     socket.on('error', () => socket.destroy());
     try {
       const origin = { ...originOf(socket), isLoopback: gate.admit(request).isLoopback };
-      webSockets.handleUpgrade(request, socket, head, (opened) => service.accept(new WebSocketPipe(opened), origin));
+      webSockets.handleUpgrade(request, socket, head, (opened) => {
+        let received = 0;
+        const count = ({ length }: Buffer): void => {
+          received += length;
+          if (received > MOST_BEFORE_LOGIN) opened.terminate();
+        };
+        socket.on('data', count);
+        service.accept(new WebSocketPipe(opened), { ...origin, onLogIn: () => socket.off('data', count) });
+      });
     } catch (thrown) {
       const { status, body } = toReply(thrown);
       const lines = [
@@ -98,13 +109,13 @@ async function answer(broker: Broker, request: http.IncomingMessage, pass: Pass)
   return runRoute(match, { broker, caller, body });
 }
 
-async function identify(broker: Broker, { headers }: http.IncomingMessage, role: Role, pass: Pass): Promise<Caller> {
+async function identify(broker: Broker, { headers, socket }: http.IncomingMessage, role: Role, pass: Pass): Promise<Caller> {
   if (role === 'anyone') return new Caller(broker, { name: '', tags: [] });
   const login = Buffer.from(/^basic +(.*)/i.exec(headers.authorization ?? '')?.[1] ?? '', 'base64');
   const colon = login.indexOf(':');
   const user =
     colon > 0 &&
-    (await broker.admin.logIn(login.toString('utf8', 0, colon), login.subarray(colon + 1), pass.isLoopback));
+    (await broker.admin.logIn(login.toString('utf8', 0, colon), login.subarray(colon + 1), pass.isLoopback, () => !socket.destroyed));
   if (!user) throw new HttpError(401, 'Login failed', { 'www-authenticate': 'Basic realm="Leveret", charset="UTF-8"' });
   const caller = new Caller(broker, user);
   if (!caller.has(role)) throw new HttpError(403, `User '${user.name}' needs the tag '${role}'`);
