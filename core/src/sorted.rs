@@ -1,7 +1,6 @@
 //! Ordered collections and a sort that cost little code.
 //!
-//! The standard library's take 5 to 10 kB for each type that they are used with, and there are some forty here. That was
-//! a quarter of the wasm module.
+//! The standard library's take 5 to 10 kB of wasm for each type that they are used with, and there are some forty here.
 
 use std::borrow::Borrow;
 use std::cmp::Ordering;
