@@ -116,7 +116,8 @@ impl Broker {
         let outbound: BTreeSet<_> =
             self.exchanges.iter().flat_map(|(_, exchange)| exchange.routes.bindings().iter()).collect();
         let to_queues = self.queues.iter().flat_map(|(_, queue)| queue.inbound.iter());
-        let inbound = to_queues.chain(self.exchanges.iter().flat_map(|(_, exchange)| exchange.inbound.iter())).collect();
+        let inbound =
+            to_queues.chain(self.exchanges.iter().flat_map(|(_, exchange)| exchange.inbound.iter())).collect();
         ensure(outbound == inbound, "a binding has both ends")
     }
 }

@@ -1,6 +1,5 @@
 //! The state machine's parts, and the way into it.
 
-use crate::sorted::{SortedMap, SortedSet};
 use crate::arena::Arena;
 use crate::channel::Channel;
 use crate::connection::Connection;
@@ -14,12 +13,13 @@ use crate::queue::{Queue, QueueId};
 use crate::routing::{Binding, Exchange, Router};
 use crate::settings::{Key, Setting};
 use crate::settle::Outcome;
+use crate::sorted::{SortedMap, SortedSet};
 use crate::timers::Timers;
 use crate::topology::{Vhost, VhostId};
 use crate::{Address, ChannelId, Config, ConnectionId, Effects, Error, RecordId, StorageRoom, Time, refusal};
 use leveret_codec::method::*;
 use leveret_codec::{BString, Content};
-use std::collections::{VecDeque};
+use std::collections::VecDeque;
 use std::ops::Range;
 
 pub(crate) type Out<'a> = &'a mut dyn Effects;

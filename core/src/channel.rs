@@ -1,12 +1,12 @@
 //! Channels: their state, their start and their end.
 
-use crate::sorted::{SortedMap, SortedSet, sort_by_key};
 use crate::arena::Id;
 use crate::broker::{Broker, Out};
 use crate::consume::{ConsumerId, ReplyConsumer};
 use crate::publish::Routed;
 use crate::queue::QueueId;
 use crate::settle::Outcome;
+use crate::sorted::{SortedMap, SortedSet, sort_by_key};
 use crate::timers::Timer;
 use crate::topology::VhostId;
 use crate::unacked::{Delivery, Unacked};

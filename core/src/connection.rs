@@ -1,11 +1,11 @@
 //! Connections: their start and end, and the two ways of holding one back.
 
-use crate::sorted::{SortedSet};
 use crate::arena::Id;
 use crate::broker::{Broker, Out};
 use crate::exit::Exit;
 use crate::queue::QueueId;
 use crate::settings::Permission;
+use crate::sorted::SortedSet;
 use crate::topology::VhostId;
 use crate::{Address, ChannelId, Effects, Error, Time, refusal};
 use leveret_codec::method::{ConnectionBlocked, ConnectionUnblocked};

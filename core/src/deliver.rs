@@ -1,9 +1,9 @@
 //! Moves messages from the head of a queue: to consumers, or out because they expired or overflowed.
 
-use crate::sorted::{sort_by_key};
 use crate::broker::{Broker, Out};
 use crate::consume::ConsumerId;
 use crate::queue::{Entry, Overflow, QueueId, Taken};
+use crate::sorted::sort_by_key;
 use crate::timers::Timer;
 use crate::unacked::Delivery;
 use crate::{ChannelId, Envelope, Fact, NEVER, Reason};
@@ -190,8 +190,13 @@ impl Broker {
     pub(crate) fn resume_throttled(&mut self, id: ChannelId, out: Out) {
         for _ in 0..self.channels[id].throttled.len() {
             let channel = &mut self.channels[id];
-            let later = channel.last_resumed.and_then(|last| channel.throttled.iter_from(&last).find(|(queue, _)| **queue != last));
-            let Some((&queue, _)) = later.or_else(|| channel.throttled.iter().next()).filter(|_| !channel.is_paused && !channel.window_is_full()) else {
+            let later = channel
+                .last_resumed
+                .and_then(|last| channel.throttled.iter_from(&last).find(|(queue, _)| **queue != last));
+            let Some((&queue, _)) = later
+                .or_else(|| channel.throttled.iter().next())
+                .filter(|_| !channel.is_paused && !channel.window_is_full())
+            else {
                 return;
             };
             channel.last_resumed = Some(queue);

@@ -1,9 +1,9 @@
 //! What a durable broker must remember, and how it is given back after a restart.
 
-use crate::sorted::{SortedMap};
 use crate::broker::{Broker, Out};
 use crate::message::{Body, Message};
 use crate::queue::{Entry, QueueId, Taken};
+use crate::sorted::SortedMap;
 use crate::topology::VhostId;
 use crate::{Address, Client, Confirm, Effects, Error, Micros, NEVER, Reason, Time};
 use leveret_codec::{BStr, Content, Method, Table};

@@ -1,8 +1,8 @@
 //! Looking into the broker without changing it.
 
-use crate::sorted::{SortedSet, sort_by_key};
 use crate::broker::Broker;
 use crate::queue::{Queue, Taken};
+use crate::sorted::{SortedSet, sort_by_key};
 use crate::{Address, Envelope, Error, Micros, NEVER, QueueType, Reason, RecordId, refusal};
 use leveret_codec::{BStr, Table};
 

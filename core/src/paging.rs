@@ -1,9 +1,9 @@
 //! Stored messages leave memory when it is short, and are fetched back ahead of whoever needs them.
 
-use crate::sorted::{SortedMap, SortedSet};
 use crate::broker::{Broker, Out};
 use crate::message::{Encoded, Handle};
 use crate::queue::{Entry, QueueId};
+use crate::sorted::{SortedMap, SortedSet};
 use crate::{ChannelId, Effects, Envelope, RecordId, Time};
 use leveret_codec::BString;
 use leveret_codec::method::BasicGet;

@@ -1,10 +1,10 @@
 //! Ack, nack, reject and recover, and the transactions that defer them.
 
-use crate::sorted::{sort_by_key};
 use crate::broker::{Broker, Out};
 use crate::channel::Mode;
 use crate::consume::ConsumerId;
 use crate::queue::{QueueId, Taken};
+use crate::sorted::sort_by_key;
 use crate::unacked::Delivery;
 use crate::{ChannelId, Error, Reason, refusal};
 use leveret_codec::method::TxRollbackOk;

@@ -3,7 +3,7 @@
 use crate::Micros;
 use crate::consume::ConsumerId;
 use crate::queue::Taken;
-use std::collections::{VecDeque};
+use std::collections::VecDeque;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Delivery {

@@ -1,8 +1,8 @@
 //! The headers that record where a message has died.
 
-use crate::sorted::{SortedMap};
 use crate::Reason;
 use crate::message::Message;
+use crate::sorted::SortedMap;
 use leveret_codec::{ArrayBuf, BStr, Properties, Table, TableBuf, Value};
 
 const LAST: [&str; 3] = ["x-last-death-exchange", "x-last-death-queue", "x-last-death-reason"];

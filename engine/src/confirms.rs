@@ -2,7 +2,7 @@
 
 use leveret_codec::Method;
 use leveret_codec::method::{BasicAck, BasicNack};
-use std::collections::{VecDeque};
+use std::collections::VecDeque;
 
 struct Run {
     last: u64,

@@ -26,7 +26,7 @@ pub use storage::{STORAGE, StorageRequest};
 
 use leveret_core::{Broker, Config, Micros, NEVER, RecordId, Time};
 use serde::Deserialize;
-use std::collections::{VecDeque};
+use std::collections::VecDeque;
 use wire::Wire;
 
 /// The number of one client's byte stream.

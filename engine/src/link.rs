@@ -7,7 +7,7 @@ use crate::liveness::Quiet;
 use crate::{Credentials, Remote};
 use leveret_codec::BString;
 use leveret_core::{ChannelId, ConnectionId};
-use std::collections::{VecDeque};
+use std::collections::VecDeque;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Phase {

@@ -1,15 +1,15 @@
 //! Turns the broker's effects into bytes for its links.
 
-use leveret_core::sorted::{SortedSet};
 use crate::inbox::Spares;
 use crate::journal::Journal;
 use crate::link::{Channel, Link, Phase};
 use crate::reports::DropReport;
 use crate::{Event, LinkId};
 use leveret_codec::{Content, Method, frame};
+use leveret_core::sorted::SortedSet;
 use leveret_core::{Address, Confirm, Dropped, Effects, Fact, Micros, RecordId};
 use slab::Slab;
-use std::collections::{VecDeque};
+use std::collections::VecDeque;
 
 #[derive(Default)]
 pub(crate) struct Wire {

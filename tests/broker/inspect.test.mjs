@@ -83,7 +83,15 @@ onEachEngine((engine) => {
     assert.ok((await broker.stats()).memoryUsed > 1000);
     await takeAll(channel, 'dead');
     const dropped = { ...NO_DROPS, unroutable: 1 };
-    assert.deepEqual(await broker.stats(), { published: 2, deadLettered: 1, dropped, memoryUsed: 0, memoryLimit: 1e6 });
+    assert.deepEqual(await broker.stats(), {
+      published: 2,
+      deadLettered: 1,
+      connectionsOpened: 1,
+      channelsOpened: 1,
+      dropped,
+      memoryUsed: 0,
+      memoryLimit: 1e6,
+    });
   });
 
   const requeue = async (channel) => channel.nack(await channel.get('jobs'));

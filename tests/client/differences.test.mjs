@@ -11,6 +11,12 @@ test('a Uint8Array is a body', async (t) => {
   assert.deepEqual(message.content, Buffer.from([2, 3]));
 });
 
+test('a Uint8Array in a table is bytes', async (t) => {
+  const { channel } = await openBroker(t);
+  const message = await roundTrip({ channel, queue: 'jobs' }, { headers: { key: Uint8Array.of(7) } });
+  assert.deepEqual(message.properties.headers.key, Buffer.from([7]));
+});
+
 test('a bad argument fails only its own call', async (t) => {
   const { channel } = await openBroker(t);
   const message = "Field 'queue' is the wrong type; must be a string (up to 255 chars)";

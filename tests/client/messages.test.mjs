@@ -86,7 +86,7 @@ for (const [name, sent, received] of [
   ['booleans, null and buffers', ...unchanged([true, false, null, Buffer.from([0, 255]), Buffer.alloc(0)])],
   ['nested tables and arrays', ...unchanged({ a: [[], {}, [{ b: 1 }]] })],
   ['inherited keys', Object.create({ inherited: 1 }), { inherited: 1 }],
-  ['dates, maps and typed arrays', [new Date(), new Map([[1, 2]]), Uint8Array.of(7)], [{}, {}, { 0: 7 }]],
+  ['dates, maps and typed arrays', [new Date(), new Map([[1, 2]]), Int16Array.of(7)], [{}, {}, { 0: 7 }]],
   ['an own __proto__ key', ...unchanged(JSON.parse('{"__proto__":{"a":1}}'))],
   ['undefined in a table', { a: undefined, b: 1 }, { b: 1 }],
   ['timestamps and decimals', ...unchanged([typed('timestamp', 5), typed('decimal', { places: 2, digits: 314 })])],

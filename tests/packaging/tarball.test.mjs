@@ -42,9 +42,12 @@ describe('the packed tarball, installed with no compiler', () => {
     env = { PATH: bin, HOME: scratch };
     const npm = process.env.npm_execpath ?? realpathSync(locate('npm'));
     const pack = [npm, 'pack', '--ignore-scripts', '--json', '--pack-destination', scratch];
-    const [{ filename }] = JSON.parse(runNode(pack));
+    // The one dependency is packed too, so that no registry is needed.
+    const tarballs = JSON.parse(runNode([...pack, '.', './node_modules/ws'])).map(({ filename }) =>
+      join(scratch, filename),
+    );
     writeFileSync(join(app(), 'package.json'), '{ "private": true }');
-    runNode([npm, 'install', '--offline', '--no-audit', '--no-fund', join(scratch, filename)], { cwd: app(), env });
+    runNode([npm, 'install', '--offline', '--no-audit', '--no-fund', ...tarballs], { cwd: app(), env });
   });
 
   after(() => rmSync(scratch, { recursive: true, force: true }));

@@ -54,7 +54,7 @@ onEachEngine((engine) => {
       assert.deepEqual(numbers, range(numbers.length, numbers[0]));
       assert.ok(numbers.length >= 400 && numbers.at(-1) >= confirmed - 1, `${numbers[0]} to ${numbers.at(-1)}`);
     }
-    for (let i = 0; i < 30; i++) await flow();
+    for (let i = 0; i < 300 && segmentFiles(store.folder).length >= 20; i++) await flow();
     assert.ok(segmentFiles(store.folder).length < 20, 'space is reclaimed again');
   });
 

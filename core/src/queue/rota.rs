@@ -1,9 +1,9 @@
 //! Whose turn it is among a queue's consumers.
 
-use crate::sorted::{SortedSet};
 use crate::consume::{Consumer, ConsumerId};
+use crate::sorted::SortedSet;
 use std::cmp::Reverse;
-use std::collections::{VecDeque};
+use std::collections::VecDeque;
 
 /// A place in the line: by priority, then by a tie-break that only quorum queues use, then by arrival.
 pub(crate) type Rank = (Reverse<i64>, Reverse<u32>, u64);

@@ -1,8 +1,8 @@
 //! What a queue's arguments mean, and which of them each type of queue takes.
 
-use crate::sorted::{sort_by_key};
 use crate::arguments::{Check, Rule, check_arguments, check_equivalent};
 use crate::error::Resource;
+use crate::sorted::sort_by_key;
 use crate::{Error, Micros, NEVER, refusal};
 use leveret_codec::{BString, Table, TableBuf, Value};
 use serde::Serialize;

@@ -1,9 +1,9 @@
 //! Headers bindings, indexed by their conditions so that a publish looks only at those that could match.
 
-use crate::sorted::{SortedMap, sort_by_key};
 use super::{Binding, Destination, Destinations};
 use crate::arguments::{Shown, type_name, widened};
 use crate::names::{Keys, NameMap};
+use crate::sorted::{SortedMap, sort_by_key};
 use crate::{Error, refusal};
 use leveret_codec::{BStr, BString, Table, Value};
 use std::ops::Range;
@@ -116,7 +116,9 @@ impl HeadersIndex {
         sort_by_key(met, text);
         met.dedup_by_key(|range| text(range));
         let holds = |condition: &BString| met.binary_search_by(|range| text(range).cmp(BStr::new(condition))).is_ok();
-        for (conditions, destinations) in met.iter().filter_map(|range| self.filed.get(text(range))).flat_map(SortedMap::iter) {
+        for (conditions, destinations) in
+            met.iter().filter_map(|range| self.filed.get(text(range))).flat_map(SortedMap::iter)
+        {
             if conditions.iter().all(holds) {
                 destinations.add_to(found);
             }

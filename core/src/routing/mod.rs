@@ -5,12 +5,12 @@ mod topic;
 
 pub(crate) use headers::check_match_argument;
 
-use crate::sorted::{SortedMap, SortedSet, sort_by_key};
 use crate::arena::{Arena, Id};
 use crate::consume::is_reply_name;
 use crate::message::Message;
 use crate::names::{Keys, NameMap};
 use crate::queue::QueueId;
+use crate::sorted::{SortedMap, SortedSet, sort_by_key};
 use crate::topology::{Vhost, VhostId};
 use crate::{ChannelId, RecordId};
 use headers::HeadersIndex;

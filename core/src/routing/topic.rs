@@ -1,8 +1,8 @@
 //! Topic bindings as a trie of words. A key walks all matching branches at once, so `#` needs no backtracking.
 
-use crate::sorted::{sort_by_key};
 use super::{Destination, Destinations};
 use crate::names::{Keys, NameMap};
+use crate::sorted::sort_by_key;
 use leveret_codec::BStr;
 use slab::Slab;
 

@@ -1,11 +1,11 @@
 //! Binding and unbinding.
 
-use crate::sorted::{sort_by_key};
 use super::exchanges::check_not_default;
 use crate::broker::{Broker, Out};
 use crate::facts::undefine;
 use crate::names::without_line_breaks;
 use crate::routing::{Binding, Destination, Inbound, check_match_argument};
+use crate::sorted::sort_by_key;
 use crate::{ChannelId, Code, Error};
 use leveret_codec::method::*;
 use leveret_codec::{BStr, Table};

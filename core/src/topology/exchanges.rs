@@ -121,7 +121,7 @@ impl Broker {
         undefine(exchange.record, out);
         self.vhosts[exchange.vhost].exchanges.swap_remove(&exchange.name);
         let mut bindings = exchange.routes.bindings().to_vec();
- bindings.append(&mut exchange.inbound.to_vec());
- bindings
+        bindings.append(&mut exchange.inbound.to_vec());
+        bindings
     }
 }

@@ -1,6 +1,5 @@
 //! Declaring, purging and deleting queues.
 
-use crate::sorted::{sort_by_key};
 use crate::arguments::{check_exchange_argument, check_same_flag};
 use crate::broker::{Broker, Out};
 use crate::consume::{REPLY_TO, is_reply_name};
@@ -8,6 +7,7 @@ use crate::exit::LateReply;
 use crate::facts::undefine;
 use crate::names::without_line_breaks;
 use crate::queue::{Definition, Queue, QueueId, Settings};
+use crate::sorted::sort_by_key;
 use crate::timers::Timer;
 use crate::{ChannelId, ConnectionId, Error, NEVER, QueueType, Reason, refusal};
 use leveret_codec::method::*;

@@ -1,5 +1,5 @@
 // Field tables, with amqplib's mapping between JavaScript values and wire types.
-import { Buffer } from 'node:buffer';
+import type { Buffer } from 'node:buffer';
 import type { Reader } from './reader';
 import type { Writer } from './writer';
 
@@ -89,7 +89,7 @@ function writeAs(writer: Writer, type: unknown, value: unknown, limit: number): 
       bytes[writer.at++] = value ? 1 : 0;
       break;
     case 'table':
-      if (typeof value !== 'object' || value === null || Array.isArray(value) || Buffer.isBuffer(value)) {
+      if (typeof value !== 'object' || value === null || Array.isArray(value) || value instanceof Uint8Array) {
         throw new TypeError('The value of an explicit table must be a table');
       }
       writeObject(writer, value, limit);
@@ -144,7 +144,7 @@ function writeDecimal(writer: Writer, value: { places: number; digits: number })
 function writeObject(writer: Writer, value: object | null, limit: number): void {
   if (value === null) {
     writer.bytes[writer.at++] = tagOf('V');
-  } else if (Buffer.isBuffer(value)) {
+  } else if (value instanceof Uint8Array) {
     writer.bytes[writer.at++] = tagOf('x');
     writer.longBytes(value);
   } else if (Array.isArray(value)) {

@@ -115,7 +115,12 @@ export class Admin {
   }
 
   /** A missing `password` means that a certificate vouches for the user. */
-  async logIn(name: string, password: Uint8Array | undefined, isLoopback: boolean, isWaiting = (): boolean => true): Promise<User | undefined> {
+  async logIn(
+    name: string,
+    password: Uint8Array | undefined,
+    isLoopback: boolean,
+    isWaiting = (): boolean => true,
+  ): Promise<User | undefined> {
     const [user] = this.tables('user', { name });
     if (name === 'guest' && !(isLoopback && this.allowsGuest)) return undefined;
     if (name === 'guest' && !user) {

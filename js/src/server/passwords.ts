@@ -63,7 +63,11 @@ export class Passwords {
   }
 }
 
-async function verify({ password_hash, hashing_algorithm }: PasswordHash, password: Uint8Array, isWanted: () => boolean): Promise<boolean> {
+async function verify(
+  { password_hash, hashing_algorithm }: PasswordHash,
+  password: Uint8Array,
+  isWanted: () => boolean,
+): Promise<boolean> {
   const stored = Buffer.from(password_hash, 'base64');
   const salt = stored.subarray(0, hashing_algorithm === SCRYPT ? SCRYPT_SALT : RABBITMQ_SALT);
   const expected = stored.subarray(salt.length);

@@ -40,9 +40,9 @@ export class Reception {
     const visitor = this.accept(pipe, { name, identity, logIn });
     if (this.remotes++ === 0) this.tickLater();
     visitor.closed.then(() => {
- isHere = false;
- if (--this.remotes === 0) this.stopTicking();
-});
+      isHere = false;
+      if (--this.remotes === 0) this.stopTicking();
+    });
     return visitor;
   }
 

@@ -109,13 +109,23 @@ async function answer(broker: Broker, request: http.IncomingMessage, pass: Pass)
   return runRoute(match, { broker, caller, body });
 }
 
-async function identify(broker: Broker, { headers, socket }: http.IncomingMessage, role: Role, pass: Pass): Promise<Caller> {
+async function identify(
+  broker: Broker,
+  { headers, socket }: http.IncomingMessage,
+  role: Role,
+  pass: Pass,
+): Promise<Caller> {
   if (role === 'anyone') return new Caller(broker, { name: '', tags: [] });
   const login = Buffer.from(/^basic +(.*)/i.exec(headers.authorization ?? '')?.[1] ?? '', 'base64');
   const colon = login.indexOf(':');
   const user =
     colon > 0 &&
-    (await broker.admin.logIn(login.toString('utf8', 0, colon), login.subarray(colon + 1), pass.isLoopback, () => !socket.destroyed));
+    (await broker.admin.logIn(
+      login.toString('utf8', 0, colon),
+      login.subarray(colon + 1),
+      pass.isLoopback,
+      () => !socket.destroyed,
+    ));
   if (!user) throw new HttpError(401, 'Login failed', { 'www-authenticate': 'Basic realm="Leveret", charset="UTF-8"' });
   const caller = new Caller(broker, user);
   if (!caller.has(role)) throw new HttpError(403, `User '${user.name}' needs the tag '${role}'`);
