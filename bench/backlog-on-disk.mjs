@@ -66,23 +66,37 @@ export async function measure({ name, side, folder, count }) {
   return { open, work, close, waiting, growth, peak: process.resourceUsage().maxRSS * 1024, disk: folderSize(store) };
 }
 
+const runPhase = (job) => inOwnProcess(import.meta.url, job, { execArgv: ['--expose-gc'] });
+
+/** Growth in resident size by phase, with a third of the messages. */
+async function growthOfAThird(side, count) {
+  return withFolder(async (folder) => {
+    const growth = {};
+    for (const name of ['fill', 'reopen']) growth[name] = (await runPhase({ name, side, folder, count })).growth;
+    return growth;
+  });
+}
+
 export async function showBacklogOnDisk(engines, count = 3_000_000) {
   const lines = [];
+  const third = Math.round(count / 3);
   for (const side of engines) {
+    const smaller = await growthOfAThird(side, third);
     await withFolder(async (folder) => {
       for (const name of Object.keys(PHASES)) {
         console.error(`${name} on ${side}`);
-        const found = await inOwnProcess(import.meta.url, { name, side, folder, count }, { execArgv: ['--expose-gc'] });
+        const found = await runPhase({ name, side, folder, count });
         const times = [found.open, found.work, found.close].map((seconds) => seconds.toFixed(2));
         const rate = name === 'reopen' ? '-' : grouped(count / found.work);
-        const each = found.waiting > 0 ? (found.growth / found.waiting).toFixed(1) : '-';
-        lines.push([name, side, ...times, rate, megabytes(found.peak), each, megabytes(found.disk)]);
+        const costs = [found.growth / count, (found.growth - smaller[name]) / (count - third)];
+        const each = costs.map((bytes) => (found.waiting > 0 ? bytes.toFixed(1) : '-'));
+        lines.push([name, side, ...times, rate, megabytes(found.peak), ...each, megabytes(found.disk)]);
       }
     });
   }
   printTable(
     `A backlog of ${grouped(count)} persistent ${SIZE}-byte messages`,
-    ['Phase', 'Engine', 'Open s', 'Work s', 'Close s', 'A second', 'Peak RSS MB', 'Bytes a message', 'Disk MB'],
+    ['Phase', 'Engine', 'Open s', 'Work s', 'Close s', 'A second', 'Peak RSS MB', 'Mean bytes', 'Bytes for one more', 'Disk MB'],
     lines,
   );
 }
