@@ -96,7 +96,18 @@ export async function showBacklogOnDisk(engines, count = 3_000_000) {
   }
   printTable(
     `A backlog of ${grouped(count)} persistent ${SIZE}-byte messages`,
-    ['Phase', 'Engine', 'Open s', 'Work s', 'Close s', 'A second', 'Peak RSS MB', 'Mean bytes', 'Bytes for one more', 'Disk MB'],
+    [
+      'Phase',
+      'Engine',
+      'Open s',
+      'Work s',
+      'Close s',
+      'A second',
+      'Peak RSS MB',
+      'Mean bytes',
+      'Bytes for one more',
+      'Disk MB',
+    ],
     lines,
   );
 }

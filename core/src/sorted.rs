@@ -207,6 +207,11 @@ impl<K: Ord> SortedSet<K> {
         self.0.retain(keep);
     }
 
+    #[inline]
+    pub fn first(&self) -> Option<&K> {
+        self.0.chunks.first().map(|chunk| &chunk[0].0)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &K> {
         self.0.keys()
     }

@@ -2,8 +2,8 @@
 
 use crate::broker::{Broker, Out};
 use crate::queue::QueueId;
+use crate::sorted::SortedSet;
 use crate::{ChannelId, Micros, NEVER, refusal};
-use std::collections::BTreeSet;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Timer {
@@ -19,7 +19,7 @@ pub(crate) enum Timer {
 
 #[derive(Default)]
 pub(crate) struct Timers {
-    deadlines: BTreeSet<(Micros, Timer)>,
+    deadlines: SortedSet<(Micros, Timer)>,
     /// How many expiry timers belong to queues without and with a dead-letter exchange.
     expiries: [u32; 2],
 }

@@ -34,6 +34,7 @@ test('a wrong URL is refused without being quoted', () => {
   for (const [text, pattern] of [
     ...['/', '?', '#'].map((mark) => [`postgres://app:24242${mark}hush@127.0.0.1/shop`, /percent-encode/]),
     ['postgres:app:hush@127.0.0.1', /not valid/],
+    ['postgres://app@127.0.0.1/shop&password=hush', /not valid/],
     ['postgres://app:hush@127.0.0.1:port/shop', /not valid/],
     ['postgres://127.0.0.1/shop?password=24242&hush', /unknown query key/],
     ['postgres://127.0.0.1/shop?sslmod=require', /unknown query key.*sslmode/],

@@ -21,11 +21,12 @@ pub(crate) use spare::SPARE;
 use batch::Batch;
 use format::{BATCH_STEP, HOLDING, Header, Position, RECORD_HEADER};
 use index::{Index, MAX_SEGMENTS, Place};
+use leveret_core::sorted::SortedMap;
 use leveret_core::{Fact, Holding, Micros, NEVER, RecordId, StorageRoom};
 use reads::Reads;
 use segments::Segments;
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
 /// Acks wait this long for a batch that must be synced anyway, since nobody waits for them.
 const LAZY_DELAY: Micros = 50_000;
@@ -133,7 +134,7 @@ pub(crate) struct Journal {
 
     index: Index<()>,
     /// The counts above one. The index has a bit for the first delivery.
-    deliveries: BTreeMap<RecordId, u32>,
+    deliveries: SortedMap<RecordId, u32>,
     /// The place of the message whose holdings are being added.
     last_message: Option<Place>,
     segments: Segments,

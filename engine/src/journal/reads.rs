@@ -53,7 +53,7 @@ impl Journal {
                 _ => self.reads.unwritten.0.push(id),
             }
         }
-        found.sort_unstable();
+        leveret_core::sorted::sort_by_key(&mut found, |&record| record);
         let mut found = found.into_iter().peekable();
         while let Some((start, mut end, id)) = found.next() {
             let mut records = vec![(id, start.offset)];

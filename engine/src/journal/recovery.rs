@@ -9,8 +9,9 @@ use super::segments::Segments;
 use super::spare::{self, SPARE};
 use super::{Change, Flaw, Journal, Layout, Operation, Phase, SegmentInfo, Survey, next_start};
 use leveret_codec::Method;
+use leveret_core::sorted::{SortedMap, SortedSet, sort_by_key};
 use leveret_core::{Broker, Holding, Micros, RecordId, Summary, Time};
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::VecDeque;
 
 /// What is kept of a live copy until every segment has been read. It is as large as a queue's entry, so that the
 /// queues can grow into the very blocks that these leave.
@@ -28,11 +29,11 @@ struct Replay {
     messages: Index<Found>,
     /// The queues that messages have named, and where each is in that list.
     homes: Vec<RecordId>,
-    home_of: BTreeMap<RecordId, u32>,
-    deliveries: BTreeMap<RecordId, u32>,
-    definitions: BTreeMap<RecordId, (Place, Vec<u8>)>,
+    home_of: SortedMap<RecordId, u32>,
+    deliveries: SortedMap<RecordId, u32>,
+    definitions: SortedMap<RecordId, (Place, Vec<u8>)>,
     /// Only a salvage needs to tell a deleted queue from a lost one.
-    undefined: BTreeSet<RecordId>,
+    undefined: SortedSet<RecordId>,
     segments: Segments,
     last_id: RecordId,
     salvage: Option<Salvage>,
@@ -51,7 +52,7 @@ impl Visitor for Replay {
                 let Some(summary) = Summary::of(message) else { return };
                 self.segments.add_record(place, framed.size(), holdings.len() / HOLDING);
                 for Holding { id, queue, expires, deliveries } in format::holdings(holdings) {
-                    let home = *self.home_of.entry(queue).or_insert_with(|| {
+                    let home = *self.home_of.get_or_insert_with(queue, || {
                         self.homes.push(queue);
                         self.homes.len() as u32 - 1
                     });
@@ -93,7 +94,8 @@ impl Replay {
             *place = place.delivered_if(true);
         }
         if count > 1 {
-            self.deliveries.entry(id).and_modify(|known| *known = count.max(*known)).or_insert(count);
+            let known = self.deliveries.get_or_insert_with(id, || count);
+            *known = count.max(*known);
         }
     }
 
@@ -102,13 +104,17 @@ impl Replay {
             self.messages.remove(id);
             self.deliveries.remove(&id);
         }
-        while let Some((&id, _)) = self.definitions.range(run.ids()).next() {
+        while let Some((&id, _)) =
+            self.definitions.iter_from(&run.ids().start).next().filter(|(id, _)| run.ids().contains(id))
+        {
             self.definitions.remove(&id);
-            self.undefined.extend(self.salvage.as_ref().map(|_| id));
+            if self.salvage.is_some() {
+                self.undefined.insert(id);
+            }
         }
     }
 
-    fn queues(&self) -> BTreeSet<RecordId> {
+    fn queues(&self) -> SortedSet<RecordId> {
         let is_queue = |bytes| matches!(format::decode_definition(bytes), Some((_, Method::QueueDeclare(_))));
         self.definitions.iter().filter(|(_, (_, bytes))| is_queue(bytes)).map(|(&id, _)| id).collect()
     }
@@ -133,7 +139,7 @@ pub(crate) struct Recovery {
 impl Recovery {
     /// With `salvage`, what is whole becomes writes for a new store, which has this layout.
     pub fn new(mut listed: Vec<SegmentInfo>, layout: Layout, new_store: u64, salvage: bool) -> Result<Self, Flaw> {
-        listed.sort_by_key(|segment| segment.id);
+        sort_by_key(&mut listed, |segment| segment.id);
         let spare_size = listed.pop_if(|segment| segment.id == SPARE).map(|spare| spare.size);
         let first = listed.first().map_or(1, |segment| segment.id);
         if let Some(odd) = listed.iter().find(|one| one.id - first >= MAX_SEGMENTS || (one.id | one.size) >= 1 << 31) {
@@ -144,10 +150,10 @@ impl Recovery {
         let replay = Replay {
             messages: Index::default(),
             homes: Vec::new(),
-            home_of: BTreeMap::new(),
-            deliveries: BTreeMap::new(),
-            definitions: BTreeMap::new(),
-            undefined: BTreeSet::new(),
+            home_of: SortedMap::default(),
+            deliveries: SortedMap::default(),
+            definitions: SortedMap::default(),
+            undefined: SortedSet::default(),
             segments: Segments::starting_at(first),
             last_id: 0,
             salvage: salvage.then(|| Salvage::new(layout, new_store)),
@@ -257,7 +263,7 @@ impl Recovery {
 
         let mut defined = Vec::new();
         let mut restore = broker.restore(now, last_id, in_doubt);
-        for (&id, &(place, ref bytes)) in &definitions {
+        for (&id, &(place, ref bytes)) in definitions.iter() {
             let unreadable = || Flaw::new(segments.position(place), 0, "a definition cannot be read");
             // Only a salvaged journal can have a binding or a setting for something that is lost, and that is left out.
             let is_restored = match (format::decode_setting(bytes), format::decode_definition(bytes)) {

@@ -25,10 +25,12 @@ const AMQP_KEY = /^(heartbeat|locale|vhost|(frame|channel)_?max|max_?frame_?size
 export function parsePostgresUrl(rest: string, query: string): PostgresAddress {
   const text = `postgres:${rest}?${query}`;
   // An @ past the host is the end of a password, whose start would be taken for the port and the database.
-  if (!/^postgres:\/\/[^/?#]*[/?][^@#]*$/.test(text) || !URL.canParse(text)) {
+  // An = before the query is a setting that has lost its question mark, and may be the password.
+  const isWellFormed = /^postgres:\/\/[^/?#]*[/?][^@#]*$/.test(text) && !/=[^@]*$/.test(rest);
+  if (!isWellFormed || !URL.canParse(text)) {
     throw new TypeError(
       "The postgres: URL is not valid. Write 'postgres://USER:PASSWORD@HOST:PORT/DATABASE', and percent-encode any of " +
-        '/ ? # @ within its parts.',
+        '/ ? # @ = within its parts.',
     );
   }
   const url = new URL(text);

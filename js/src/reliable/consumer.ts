@@ -81,20 +81,22 @@ export abstract class Consumer extends Service {
   protected async handOver(
     moves: { original: ConsumeMessage; copy: Outgoing }[],
     from: Subscription,
-    repair?: (sender: Sender) => Promise<void>,
+    repair?: (sender: Sender, fault: unknown) => Promise<void>,
   ): Promise<boolean> {
     let left = moves;
+    let fault: unknown;
     for (let faults = 0; from.isOpen; faults++) {
       try {
-        const sender = await this.line.open(from.ending);
+        const sender = await this.line.open(this.stopping, from.ending);
         if (!sender) break;
-        if (faults > 0) await repair?.(sender);
+        if (faults > 0) await repair?.(sender, fault);
         const verdicts = await sender.send(left.map(({ copy }) => copy));
         for (const [index, { original }] of left.entries()) if (!verdicts[index]) from.ack(original);
         left = left.filter((_, index) => verdicts[index]);
         if (left.length === 0) return true;
         throw verdicts.find(Boolean);
       } catch (thrown) {
+        fault = thrown;
         this.warn(thrown);
       }
       await this.rest(faults, from.ending);

@@ -1,7 +1,13 @@
+import { toError } from '../client/errors';
 import type { ConfirmChannel, Options } from '../client/types';
 import { type Clock, systemClock } from '../host/clock';
 import { toBuffer, wholeNumber } from './checks';
-import { type ChannelSource, CONFIRM_TIMEOUT, Sender } from './sender';
+import { Limiter } from './limiter';
+import { type ChannelSource, CONFIRM_TIMEOUT, closeQuietly, PublishError, Sender } from './sender';
+import { after } from './service';
+
+/** Each takes a channel, and a connection has only so many. */
+const MOST_PUBLISHES = 500;
 
 export interface PoolOptions {
   /** How many idle channels are kept. 25 by default. It does not limit how many are in use. */
@@ -27,6 +33,7 @@ export class ChannelPool {
   private idle: Sender[] = [];
   private readonly counts = { inUse: 0, opened: 0, reused: 0, evicted: 0, lost: 0 };
   private readonly loans = new Set<Promise<unknown>>();
+  private readonly publishes = new Limiter(MOST_PUBLISHES);
   private readonly size: number;
   private readonly timeout: number;
   private readonly clock: Clock;
@@ -43,7 +50,7 @@ export class ChannelPool {
 
   /** Lends `work` a channel until it settles. Leave no consumer, listener or unacked message on it. */
   use<Value>(work: (channel: ConfirmChannel) => Value | Promise<Value>): Promise<Value> {
-    return this.lend((sender) => work(sender.channel));
+    return this.track(() => this.lend((sender) => work(sender.channel)));
   }
 
   /** Publishes persistent and mandatory. Resolves on the confirm, and otherwise rejects with a `PublishError`. */
@@ -54,7 +61,7 @@ export class ChannelPool {
     options: Options.Publish = {},
   ): Promise<void> {
     const message = { exchange, routingKey, content: toBuffer(content), options };
-    const [failure] = await this.lend((sender) => sender.send([message]));
+    const [failure] = await this.track(() => this.publishes.run(() => this.lend((sender) => sender.send([message]))));
     if (failure) throw failure;
   }
 
@@ -70,29 +77,42 @@ export class ChannelPool {
     await Promise.all(this.idle.splice(0).map((sender) => sender.close()));
   }
 
-  private async lend<Value>(work: (sender: Sender) => Value | Promise<Value>): Promise<Value> {
-    if (this.isClosed) throw new Error('The channel pool is closed');
-    const sender = await this.take();
-    if (this.isClosed) {
-      void sender.close();
-      throw new Error('The channel pool is closed');
-    }
-    this.counts.inUse++;
-    const loan = (async () => work(sender))().finally(() => {
-      this.loans.delete(loan);
-      this.counts.inUse--;
-      this.putBack(sender);
-    });
+  private async track<Value>(borrow: () => Promise<Value>): Promise<Value> {
+    if (this.isClosed) throw new PublishError('closed', 'The channel pool is closed');
+    const loan = borrow().finally(() => this.loans.delete(loan));
     this.loans.add(loan);
     return loan;
+  }
+
+  private async lend<Value>(work: (sender: Sender) => Value | Promise<Value>): Promise<Value> {
+    const sender = await this.take();
+    this.counts.inUse++;
+    try {
+      return await work(sender);
+    } finally {
+      this.counts.inUse--;
+      this.putBack(sender);
+    }
   }
 
   private async take(): Promise<Sender> {
     this.dropLost();
     const cached = this.idle.pop();
-    const sender = cached ?? new Sender(await this.connection.createConfirmChannel(), this.clock, this.timeout);
+    const sender = cached ?? new Sender(await this.open(), this.clock, this.timeout);
     this.counts[cached ? 'reused' : 'opened']++;
     return sender;
+  }
+
+  /** A recovering connection would wait for as long as an outage lasts. */
+  private open(): Promise<ConfirmChannel> {
+    return new Promise((resolve, reject) => {
+      const opening = this.connection.createConfirmChannel();
+      const cancel = after(this.clock, this.timeout, true, () => {
+        reject(new PublishError('timeout', `no channel opened within ${this.timeout} ms`));
+        opening.then(closeQuietly, () => {});
+      });
+      opening.then(resolve, (thrown) => reject(new PublishError('closed', toError(thrown).message))).finally(cancel);
+    });
   }
 
   private putBack(sender: Sender): void {

@@ -125,7 +125,11 @@ export class OutboxRelay extends Service implements Relay {
   private async deliver(rows: Row[], sender: Sender): Promise<void> {
     const verdicts = await sender.send(rows.map(fromRow));
     // One bad message ends the channel for all. Sent one by one, only that one is charged with an attempt.
-    const isSuspect = (index: number) => rows.length > 1 && verdicts[index]?.reason === 'refused';
+    // A lost connection is most likely an outage, until it happens to a row again.
+    const isSuspect = (index: number): boolean => {
+      const reason = verdicts[index]?.reason;
+      return rows.length > 1 && (reason === 'refused' || (reason === 'closed' && Number(rows[index].attempts) > 0));
+    };
     await this.record(
       rows.filter((_, index) => !isSuspect(index)),
       verdicts.filter((_, index) => !isSuspect(index)),

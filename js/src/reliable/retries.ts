@@ -37,7 +37,7 @@ export function readHistory(delivery: ConsumeMessage, queue: string): { message:
   };
 }
 
-function copyTo(target: string, message: Message, added: Record<string, unknown>): Outgoing {
+export function copyTo(target: string, message: Message, added?: Record<string, unknown>): Outgoing {
   // A copy must not expire where it waits, nor look like part of a dead-letter cycle.
   const options = copyOptions(message, (name) => /^x-(first-|last-)?death/.test(name));
   const headers = { ...options.headers, ...added };

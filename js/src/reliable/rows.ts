@@ -65,7 +65,10 @@ export interface Store {
 /** JSON has no place for these header values. The key '!' is already reserved for naming a type. */
 function wrap(this: Record<string, unknown>, key: string, converted: unknown): unknown {
   const value = this[key];
-  if (Buffer.isBuffer(value)) return { '!': 'json:bytes', value: value.toString('base64') };
+  if (String((value as { '!'?: unknown } | null)?.['!']).startsWith('json:')) {
+    throw new TypeError(`The value of '${key}' names a type that AMQP does not have`);
+  }
+  if (value instanceof Uint8Array) return { '!': 'json:bytes', value: Buffer.from(value).toString('base64') };
   if (typeof value === 'bigint') return { '!': 'json:bigint', value: String(value) };
   if (typeof value === 'number' && !Number.isFinite(value)) return { '!': 'json:number', value: String(value) };
   return converted;

@@ -4,6 +4,7 @@ import { toError } from '../client/errors';
 import type { Channel, ChannelModel, ConfirmChannel, Message, Options } from '../client/types';
 import { type Deferred, deferred } from '../deferred';
 import type { Clock } from '../host/clock';
+import { blockOf } from './blocking';
 import { after, type Signal } from './service';
 
 /** A connection of Leveret or of amqplib. Make it with `recovery` to ride out outages. */
@@ -66,7 +67,10 @@ export class Sender {
     readonly channel: ConfirmChannel,
     private readonly clock: Clock,
     private readonly timeout: number,
+    /** Until this is up, it waits out a block. The broker has the publish, so sending it again would only add a copy. */
+    private readonly impatience?: Signal,
   ) {
+    blockOf(channel);
     channel.on('return', (message) => this.markReturned(message));
     channel.on('drain', () => this.makeRoom());
     channel.on('error', (error) => this.abandon(new PublishError('refused', error.message)));
@@ -84,9 +88,12 @@ export class Sender {
     const done = deferred();
     let left = messages.length;
     if (left === 0) return verdicts;
-    const cancel = after(this.clock, this.timeout, true, () => {
-      void this.close(new PublishError('timeout', `no confirm came within ${this.timeout} ms`));
-    });
+    const wait = (): (() => void) =>
+      after(this.clock, this.timeout, true, () => {
+        if (this.impatience?.isRaised === false && blockOf(this.channel).isRaised) cancel = wait();
+        else void this.close(new PublishError('timeout', `no confirm came within ${this.timeout} ms`));
+      });
+    let cancel = wait();
     for (const [index, message] of messages.entries()) {
       if (this.room) await this.room.promise;
       this.publish(message, (verdict) => {
@@ -176,9 +183,9 @@ export class Line {
   ) {}
 
   /** A recovering connection makes this wait for as long as an outage lasts, so `until` can end the wait. */
-  async open(until: Signal): Promise<Sender | undefined> {
+  async open(stopping: Signal, until = stopping): Promise<Sender | undefined> {
     if (this.sender?.isUsable) return this.sender;
-    this.opening ??= this.replace().finally(() => {
+    this.opening ??= this.replace(stopping).finally(() => {
       this.opening = undefined;
     });
     return until.race(this.opening);
@@ -189,8 +196,8 @@ export class Line {
     if (this.sender?.isUsable) await this.sender.close();
   }
 
-  private async replace(): Promise<Sender> {
-    this.sender = new Sender(await this.connection.createConfirmChannel(), this.clock, this.timeout);
+  private async replace(stopping: Signal): Promise<Sender> {
+    this.sender = new Sender(await this.connection.createConfirmChannel(), this.clock, this.timeout, stopping);
     return this.sender;
   }
 }

@@ -135,7 +135,9 @@ export interface SqliteInbox<Database> {
 }
 
 const notSynchronous = () =>
-  new TypeError('On SQLite the work must be synchronous, or it would outlive its transaction');
+  Object.assign(new TypeError('On SQLite the work must be synchronous, or it would outlive its transaction'), {
+    retryable: false,
+  });
 
 /** An inbox in this database. Consumers with different names each handle a message once. */
 export function sqliteInbox<Database extends SqliteDatabase>(
@@ -161,8 +163,11 @@ export function sqliteInbox<Database extends SqliteDatabase>(
       if (Reflect.get(work, Symbol.toStringTag) === 'AsyncFunction') throw notSynchronous();
       return transact(db, () => {
         if (Number(insert.run(consumer, id, wallTime()).changes) === 0) return false;
-        if (typeof (work(db) as PromiseLike<unknown> | undefined)?.then === 'function') throw notSynchronous();
-        return true;
+        const result = work(db) as PromiseLike<unknown> | undefined;
+        if (typeof result?.then !== 'function') return true;
+        // It cannot be stopped now, and each retry would start it again.
+        if (result instanceof Promise) result.catch(() => {});
+        throw notSynchronous();
       });
     },
     prune: (age) => transact(db, () => Number(prune.run(consumer, wallTime() - wholeNumber('age', age, 0)).changes)),

@@ -2,10 +2,12 @@ import { Buffer } from 'node:buffer';
 import { toError } from '../client/errors';
 import type { Channel, ConsumeMessage, Emitter } from '../client/types';
 import { type Clock, systemClock } from '../host/clock';
+import { blockOf } from './blocking';
 import { MAX_PREFETCH, shortText, wholeNumber } from './checks';
 import { Consumer, type Subscription } from './consumer';
-import { declareQueues, failedCopy, parkedQueue, readHistory, retryQueue } from './retries';
-import { type ChannelSource, CONFIRM_TIMEOUT, Line } from './sender';
+import { Limiter } from './limiter';
+import { copyTo, declareQueues, failedCopy, parkedQueue, readHistory, retryQueue } from './retries';
+import { type ChannelSource, CONFIRM_TIMEOUT, Line, PublishError, type Sender } from './sender';
 
 /** `attempt` starts at 1. It counts throws, and not redeliveries after a crash. */
 export type Handler = (message: ConsumeMessage, context: { attempt: number }) => unknown;
@@ -34,10 +36,14 @@ export interface Worker extends Emitter<WorkerEvents> {
 
 /** RabbitMQ's longest TTL is ten years. */
 const MAX_DELAY = 315_360_000_000;
+/** How many failed messages may wait out a block while the worker goes on. */
+const MOST_STAND_INS = 1000;
 
 class QueueWorker extends Consumer implements Worker {
   private readonly concurrency: number;
   private readonly delays: number[];
+  private readonly handlers: Limiter;
+  private standIns = 0;
 
   constructor(
     connection: ChannelSource,
@@ -51,6 +57,7 @@ class QueueWorker extends Consumer implements Worker {
     if (typeof handler !== 'function') throw new TypeError(`The handler must be a function; got ${typeof handler}`);
     if (!Array.isArray(retryDelays)) throw new TypeError('retryDelays must be an array of milliseconds');
     this.concurrency = wholeNumber('concurrency', concurrency, 1, MAX_PREFETCH);
+    this.handlers = new Limiter(this.concurrency);
     this.delays = retryDelays.map((delay) => wholeNumber('Each of retryDelays', delay, 0, MAX_DELAY));
   }
 
@@ -59,6 +66,7 @@ class QueueWorker extends Consumer implements Worker {
     await channel.checkQueue(this.queue);
     await declareQueues(channel, this.queue, this.delays);
     await channel.prefetch(this.concurrency);
+    blockOf(channel);
     // Now, because a worker that is stopping waits for no new channel.
     await this.line.open(this.stopping);
     return { exclusive: false };
@@ -71,22 +79,47 @@ class QueueWorker extends Consumer implements Worker {
   private async handle(delivery: ConsumeMessage, from: Subscription): Promise<void> {
     const { message, failures } = readHistory(delivery, this.queue);
     try {
-      await this.handler(lend(message), { attempt: failures + 1 });
+      await this.handlers.run(async () => {
+        if (from.ending.isRaised) return;
+        await this.handler(lend(message), { attempt: failures + 1 });
+        from.ack(delivery);
+      });
     } catch (thrown) {
-      return this.fail(message, failures, toError(thrown), from);
+      const moving = this.fail(message, failures, toError(thrown), from).then(() => true);
+      if (!(await blockOf(from.channel).race(moving))) await this.standIn(moving, from);
     }
-    from.ack(delivery);
+  }
+
+  /**
+   * A block lifts only as the backlog drains, and the message whose copy waits for that holds a prefetch slot.
+   * So one more consumer takes its place meanwhile.
+   */
+  private async standIn(moving: Promise<unknown>, from: Subscription): Promise<void> {
+    const { channel } = from;
+    const onMessage = (message: ConsumeMessage | null) => message && this.receive(message, from);
+    const start = async () => (await Promise.all([channel.prefetch(1), channel.consume(this.queue, onMessage)]))[1];
+    // A fault here ends the subscription, which reports it.
+    const started = ++this.standIns <= MOST_STAND_INS && !from.ending.isRaised ? start().catch(() => {}) : undefined;
+    await moving.finally(() => this.standIns--);
+    void started?.then(async (reply) => reply && channel.cancel(reply.consumerTag)).catch(() => {});
   }
 
   private async fail(original: ConsumeMessage, failures: number, error: Error, from: Subscription): Promise<void> {
     const { queue, delays } = this;
-    const delay = delays.at(failures);
-    const target = delay === undefined ? parkedQueue(queue) : retryQueue(queue, delay);
-    const copy = failedCopy(target, queue, original, failures + 1, error);
-    if (!(await this.handOver([{ original, copy }], from, ({ channel }) => declareQueues(channel, queue, delays))))
-      return;
+    const parked = parkedQueue(queue);
+    let delay = Reflect.get(error, 'retryable') === false ? undefined : delays.at(failures);
+    const target = delay === undefined ? parked : retryQueue(queue, delay);
+    const move = { original, copy: failedCopy(target, queue, original, failures + 1, error) };
+    const repair = async ({ channel }: Sender, fault: unknown): Promise<void> => {
+      await declareQueues(channel, queue, delays);
+      // The message may have no room for more headers.
+      if (!(fault instanceof PublishError && fault.reason === 'refused')) return;
+      move.copy = copyTo(parked, original);
+      delay = undefined;
+    };
+    if (!(await this.handOver([move], from, repair))) return;
     if (delay !== undefined) this.report('retry', [error, original, delay]);
-    else this.report('parked', [error, original], `Parked in '${target}' after: ${JSON.stringify(error.message)}`);
+    else this.report('parked', [error, original], `Parked in '${parked}' after: ${JSON.stringify(error.message)}`);
   }
 }
 

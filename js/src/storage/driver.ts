@@ -37,6 +37,7 @@ export class Driver {
   private released: Promise<void> | undefined;
   private stopHearingExit = (): void => {};
   private stopFreeTimer: (() => void) | undefined;
+  private writtenSinceCheck = 0;
   private nextFreeCheck = 0;
 
   private constructor(
@@ -151,6 +152,9 @@ export class Driver {
     if (operation.op === 'write') {
       bytes = this.writing?.bytes as Buffer;
       await storage.write(operation.segment, operation.offset, bytes.subarray(0, operation.length));
+      this.writtenSinceCheck += operation.length;
+      // Before the engine hears that the write is done, since it then takes in more.
+      if (this.writtenSinceCheck > this.layout.reserve / 16) await this.checkFree();
       this.writing = undefined;
     } else if (operation.op === 'read') {
       bytes = this.buffer(operation.length);
@@ -186,6 +190,7 @@ export class Driver {
   private async checkFree(): Promise<void> {
     if (!this.storage.free) return;
     this.nextFreeCheck = elapsed() + FREE_INTERVAL;
+    this.writtenSinceCheck = 0;
     const unwritten = this.writing?.operation.length ?? 0;
     const bytes = Math.max((await this.storage.free()) - unwritten, 0);
     if (this.failure) return;

@@ -19,7 +19,9 @@ fn no_message_is_lost_or_doubled_prefetch_holds_and_nothing_leaks() {
 
     let events =
         ["consumer prefetch", "channel prefetch", "timed out", "partial tx", "unblocked", "parked", "work left over"];
-    for event in Reason::ALL.map(Reason::name).into_iter().chain(events) {
+    // This broker has no storage.
+    let reasons = Reason::ALL.into_iter().filter(|&reason| reason != Reason::DiskLimit);
+    for event in reasons.map(Reason::name).chain(events) {
         assert!(reached.contains(event), "no run came to '{event}'");
     }
 }

@@ -1,0 +1,119 @@
+// Blocked connections, messages that cannot be sent, and misuse.
+import assert from 'node:assert/strict';
+import { describe, it } from 'node:test';
+import Database from 'better-sqlite3';
+import { connect } from 'leveret';
+import { channelPool, sqliteInbox, sqliteOutbox, startWorker } from 'leveret/reliable';
+import { ManualClock } from 'leveret/testing';
+import { serve } from '../network/setup.mjs';
+import { openBroker } from '../support/broker.mjs';
+import { next } from '../support/observe.mjs';
+import { QUICK_RECOVERY, until } from './network.mjs';
+import { collect } from './scene.mjs';
+
+const ready = async (broker, queue) => (await broker.queues()).find(({ name }) => name === queue).ready;
+
+describe('past the memory limit', { timeout: 10_000 }, () => {
+  async function overfull(t) {
+    const scene = await openBroker(t, { memoryLimit: 1 << 20 });
+    for (let index = 0; index < 150; index++) scene.channel.sendToQueue('jobs', Buffer.alloc(10_000, index));
+    await scene.broker.idle();
+    return { ...scene, other: await scene.broker.connect() };
+  }
+
+  it('a worker whose retry is blocked drains the backlog, one message at a time', async (t) => {
+    const { broker, other } = await overfull(t);
+    let [calls, running, most] = [0, 0, 0];
+    const worker = await startWorker(other, 'jobs', async () => {
+      most = Math.max(most, ++running);
+      await new Promise(setImmediate);
+      running--;
+      if (++calls <= 3) throw new Error('not yet');
+    });
+    await until(() => calls === 150);
+    await worker.stop();
+    assert.deepEqual([most, await ready(broker, 'jobs.retry.1000'), await ready(broker, 'jobs')], [1, 3, 0]);
+  });
+
+  it('a relay sends each row once, however long the block lasts', async (t) => {
+    const { broker, channel, other } = await overfull(t);
+    await channel.assertQueue('orders');
+    const [db, clock] = [new Database(':memory:'), new ManualClock()];
+    const outbox = sqliteOutbox(db);
+    outbox.add(db, { routingKey: 'orders', content: 'one' });
+    const relay = outbox.relay(other, { clock });
+    const retries = collect(relay, 'retry');
+    await next(other, 'blocked');
+    await clock.advance(3_600_000);
+    await Promise.all([next(relay, 'confirmed'), channel.purgeQueue('jobs')]);
+    await relay.stop();
+    assert.deepEqual([retries.length, await ready(broker, 'orders')], [0, 1]);
+  });
+});
+
+describe('a worker parks at once', { timeout: 10_000 }, () => {
+  it('work that outlives its SQLite transaction', async (t) => {
+    const { connection, channel } = await openBroker(t);
+    const inbox = sqliteInbox(new Database(':memory:'), 'warehouse');
+    const ship = t.mock.fn(() => Promise.reject(new Error('too late')));
+    const worker = await startWorker(connection, 'jobs', (message) => inbox.once(message, ship));
+    channel.sendToQueue('jobs', Buffer.from('order'), { messageId: '1' });
+    assert.match((await next(worker, 'parked'))[0].message, /must be synchronous/);
+    await worker.stop();
+    assert.equal(ship.mock.callCount(), 1);
+  });
+
+  it('a message with no room for more headers', async (t) => {
+    const { broker, local: channel } = await serve(t);
+    const worker = await startWorker(await broker.connect(), 'jobs', () => Promise.reject(new Error('no')));
+    const headers = { filler: 'x'.repeat(65_450) };
+    channel.sendToQueue('jobs', Buffer.from('job'), { headers });
+    await next(
+      worker.on('warning', () => {}),
+      'parked',
+    );
+    await worker.stop();
+    assert.equal((await channel.get('jobs.parked')).properties.headers.filler, headers.filler);
+  });
+});
+
+describe('an outbox', { timeout: 10_000 }, () => {
+  it('fails only the row that ends the connection', async (t) => {
+    const connection = await connect((await serve(t, { frameMax: 8192 })).url, QUICK_RECOVERY);
+    const db = new Database(':memory:');
+    const outbox = sqliteOutbox(db);
+    let deep = {};
+    for (let level = 0; level < 70; level++) deep = { deep };
+    for (const headers of [{}, deep, {}, {}]) outbox.add(db, { routingKey: 'jobs', content: 'x', headers });
+    const relay = outbox.relay(connection, { pollInterval: 5, retryDelay: 1, maxAttempts: 3 });
+    relay.on('warning', () => {}).on('failed', () => {});
+    await until(async () => (await outbox.counts()).pending === 0);
+    await relay.stop();
+    await connection.close();
+    assert.deepEqual(await outbox.counts(), { pending: 0, confirmed: 3, failed: 1 });
+  });
+
+  it('refuses a header that it could not read back', () => {
+    const db = new Database(':memory:');
+    const headers = { size: { '!': 'json:bigint', value: 'x' } };
+    assert.throws(() => sqliteOutbox(db).add(db, { routingKey: 'jobs', content: 'x', headers }), /'size' names a type/);
+  });
+});
+
+describe('a pool', { timeout: 10_000 }, () => {
+  it('finishes more publishes than there are channels before it closes', async (t) => {
+    const { broker, connection } = await openBroker(t);
+    const pool = channelPool(connection);
+    await Promise.all([...Array.from({ length: 3000 }, () => pool.publish('', 'jobs', 'x')), pool.close()]);
+    assert.equal(await ready(broker, 'jobs'), 3000);
+  });
+
+  it('times out during an outage', async (t) => {
+    const { url, listener } = await serve(t);
+    const [connection, clock] = [await connect(url, { recovery: { initialDelay: 60_000 } }), new ManualClock()];
+    t.after(() => connection.close());
+    await Promise.all([next(connection, 'disconnect'), listener.close()]);
+    const publishing = channelPool(connection, { clock }).publish('', 'jobs', 'x');
+    await Promise.all([assert.rejects(publishing, { reason: 'timeout' }), clock.advance(30_000)]);
+  });
+});
