@@ -193,12 +193,14 @@ impl<'a> Framed<'a> {
         let (&kind, mut payload) = self.covered.split_first()?;
         Some(match kind {
             _ if kind == Kind::Definition as u8 => {
-                Record::Definition { id: take_u64(&mut payload)?, definition: payload }
+                Record::Definition { id: take_u64(&mut payload).filter(|&id| id <= HIGHEST_ID)?, definition: payload }
             }
             _ if kind == Kind::Message as u8 => {
                 let length = take_u32(&mut payload)?;
                 let (message, holdings) = payload.split_at_checked(length as usize)?;
-                Record::Message { message, holdings }
+                self::holdings(holdings)
+                    .all(|holding| holding.id <= HIGHEST_ID)
+                    .then_some(Record::Message { message, holdings })?
             }
             _ if kind == Kind::Settled as u8 => Record::Settled(payload),
             _ if kind == Kind::Delivered as u8 => Record::Delivered(payload),
@@ -211,6 +213,9 @@ impl<'a> Framed<'a> {
         self.covered
     }
 }
+
+/// No broker gets this far, so a record with a higher id is damaged.
+const HIGHEST_ID: RecordId = (1 << 63) - 1;
 
 /// Fills in the length and the checksum of a record that ends where `record` does.
 #[inline]

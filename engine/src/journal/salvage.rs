@@ -47,8 +47,7 @@ impl Salvage {
     /// The new journal is not marked clean, so every message comes back as redelivered: its ack may be what was lost.
     pub fn seal(&mut self, last_id: RecordId) {
         let (number, start) = (self.batch.number, self.batch.start);
-        // A record can claim any id, and a header with too high a one would not be read.
-        let header = Header { store: self.store, last_id: last_id.min(1 << 62), oldest: 1, ..Header::default() };
+        let header = Header { store: self.store, last_id, oldest: 1, ..Header::default() };
         let bytes = std::mem::replace(&mut self.batch, Batch::new(number + 1, start, Vec::new()))
             .seal(header, self.layout.alignment());
         self.batch.start = next_start(start.plus(bytes.len()), self.layout);

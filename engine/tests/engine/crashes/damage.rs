@@ -149,3 +149,9 @@ fn a_record_with_an_impossible_id_does_not_spoil_a_salvage() {
     let survey = image::survey(&mut Host::new(), &salvage(&files, layout), layout, usize::MAX, false);
     assert!(survey.damage.is_empty() && survey.queues > 0, "{survey:?}");
 }
+
+#[test]
+fn a_message_with_an_impossible_id_is_damage() {
+    let (files, layout) = forged(2, |message| message.last_chunk_mut::<28>().unwrap()[..8].fill(0xFF));
+    assert!(!image::survey(&mut Host::new(), &files, layout, usize::MAX, false).damage.is_empty());
+}
