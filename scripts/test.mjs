@@ -1,6 +1,7 @@
 // node scripts/test.mjs [rust] [wasm] [js]
 // Runs those suites, or all of them, and first builds what they need.
 import { readdirSync } from 'node:fs';
+import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { root, run } from './build/tools.mjs';
 import { runParts } from './parts.mjs';
@@ -22,6 +23,8 @@ await runParts({
   wasm: () => test(process.execPath, ['tests/engines/wasm-binding.mjs']),
   js() {
     run(process.execPath, ['scripts/build.mjs']);
-    test(process.execPath, ['--test', '--test-reporter=spec', ...testFiles('tests')]);
+    // Node would run one file at a time on two cores, and most of them wait for a server.
+    const concurrency = `--test-concurrency=${availableParallelism()}`;
+    test(process.execPath, ['--test', concurrency, '--test-reporter=spec', ...testFiles('tests')]);
   },
 });

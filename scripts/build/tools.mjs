@@ -45,8 +45,9 @@ export function wasmTools() {
   const [, version] = /name = "wasm-bindgen"\s+version = "(.+)"/.exec(readFileSync(join(root, 'Cargo.lock'), 'utf8'));
   const home = join(process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache'), 'leveret', `wasm-bindgen-${version}`);
   if (!existsSync(join(home, 'bin'))) {
-    console.error(`Installing wasm-bindgen ${version} into ${home}. This takes a few minutes, once.`);
-    run('cargo', ['install', 'wasm-bindgen-cli', '--locked', '--version', version, '--root', home]);
+    console.error(`Installing wasm-bindgen ${version} into ${home}. This takes a minute or two, once.`);
+    // Optimising it would take minutes, to save a second on each build.
+    run('cargo', ['install', 'wasm-bindgen-cli', '--debug', '--locked', '--version', version, '--root', home]);
   }
   return join(home, 'bin');
 }
