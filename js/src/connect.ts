@@ -9,7 +9,7 @@ import type * as api from './client/types';
 import type { ChannelModel, Options, RecoveryOptions, SocketOptions } from './client/types';
 import { parseUrl } from './client/urls';
 
-type Url = string | Options.Connect;
+export type Url = string | Options.Connect;
 
 /**
  * Opens a connection to a broker in this process, such as `memory:` or `file:./data`, or to one on a network, such as
@@ -25,7 +25,7 @@ export async function connect(
   options?: SocketOptions & { recovery?: RecoveryOptions | boolean },
 ): Promise<ChannelModel | api.RecoveringChannelModel> {
   const { recovery, ...socketOptions } = options ?? {};
-  const open = opener(url || 'amqp://localhost', socketOptions);
+  const open = opener(url, socketOptions);
   const settings = recovery === true ? {} : recovery;
   if (!settings || settings.enabled === false) return open();
   const model = new RecoveringChannelModel(open, settings);
@@ -33,7 +33,8 @@ export async function connect(
 }
 
 /** A URL that can never work is refused here, before recovery could retry it for ever. */
-function opener(url: Url, options: SocketOptions): () => Promise<ChannelModel> {
+export function opener(given: Url | undefined, options: SocketOptions): () => Promise<ChannelModel> {
+  const url = given || 'amqp://localhost';
   const location = typeof url === 'string' ? parseLocation(url) : undefined;
   const local = { clientProperties: options.clientProperties };
   if (location) return () => connectLocally(location, local);

@@ -56,7 +56,8 @@ export class RecoveringChannelModel extends EventEmitter implements api.Recoveri
     await Promise.all([model?.close().catch(() => {}), this.settingUp]);
   }
 
-  private connected(): Promise<ChannelModel> {
+  /** The connection that is open, or the next. */
+  connected(): Promise<ChannelModel> {
     return this.ended ? Promise.reject(this.ended) : this.current.promise;
   }
 
