@@ -118,7 +118,8 @@ fn reports_are_plain_objects_numbers_and_bytes() {
     assert_eq!(field(&queues, "0.name"), "jobs");
     assert_eq!(field(&queues, "0.readyBytes").as_f64(), Some(6.0));
     assert_eq!(field(&host.request(r#"{ "stats": null }"#).unwrap(), "memoryLimit").as_f64(), Some(5e9));
-    let waiting = host.request(r#"{ "peek": { "vhost": "/", "queue": "jobs", "limit": 9 } }"#).unwrap();
+    let waiting =
+        host.request(r#"{ "peek": { "vhost": "/", "queue": "jobs", "limit": 9, "partial": false } }"#).unwrap();
     assert_eq!(field(&waiting, "0.message.content").dyn_into::<Uint8Array>().unwrap().to_vec(), b"resize");
 }
 
@@ -141,8 +142,9 @@ fn mistakes_are_errors_and_the_engine_goes_on() {
     assert!(Host::create(r#"{ "broker": { "unroutable": "maybe" } }"#).is_err());
     let mut host = Host::connected("{}");
     assert!(host.request(r#"{ "dance": {} }"#).is_err());
-    let error = host.request(r#"{ "peek": { "vhost": "/", "queue": "nope", "limit": 1 } }"#).unwrap_err();
-    assert_eq!(field(&error, "message"), "NOT_FOUND - no queue 'nope' in vhost '/'");
+    let answer =
+        host.request(r#"{ "peek": { "vhost": "/", "queue": "nope", "limit": 1, "partial": false } }"#).unwrap();
+    assert_eq!(field(&answer, "refused"), "NOT_FOUND - no queue 'nope' in vhost '/'");
     assert!(host.engine.input(host.link + 1, 8).is_null());
 
     host.send(0, ConnectionClose::default());

@@ -199,7 +199,7 @@ impl<'a> Framed<'a> {
                 let length = take_u32(&mut payload)?;
                 let (message, holdings) = payload.split_at_checked(length as usize)?;
                 self::holdings(holdings)
-                    .all(|holding| holding.id <= HIGHEST_ID)
+                    .all(|holding| holding.id.max(holding.queue) <= HIGHEST_ID)
                     .then_some(Record::Message { message, holdings })?
             }
             _ if kind == Kind::Settled as u8 => Record::Settled(payload),

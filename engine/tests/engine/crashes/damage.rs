@@ -152,6 +152,8 @@ fn a_record_with_an_impossible_id_does_not_spoil_a_salvage() {
 
 #[test]
 fn a_message_with_an_impossible_id_is_damage() {
-    let (files, layout) = forged(2, |message| message.last_chunk_mut::<28>().unwrap()[..8].fill(0xFF));
-    assert!(!image::survey(&mut Host::new(), &files, layout, usize::MAX, false).damage.is_empty());
+    for field in [0..8, 8..16] {
+        let (files, layout) = forged(2, |message| message.last_chunk_mut::<28>().unwrap()[field].fill(0xFF));
+        assert!(!image::survey(&mut Host::new(), &files, layout, usize::MAX, false).damage.is_empty());
+    }
 }
