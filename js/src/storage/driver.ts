@@ -154,7 +154,7 @@ export class Driver {
       await storage.write(operation.segment, operation.offset, bytes.subarray(0, operation.length));
       this.writtenSinceCheck += operation.length;
       // Before the engine hears that the write is done, since it then takes in more.
-      if (this.writtenSinceCheck > this.layout.reserve / 16) await this.checkFree();
+      if (this.writtenSinceCheck > this.layout.reserve / 16) await this.checkFree(0);
       this.writing = undefined;
     } else if (operation.op === 'read') {
       bytes = this.buffer(operation.length);
@@ -187,11 +187,10 @@ export class Driver {
   }
 
   /** While space is low it keeps looking, since room that others make brings no event. */
-  private async checkFree(): Promise<void> {
+  private async checkFree(unwritten = this.writing?.operation.length ?? 0): Promise<void> {
     if (!this.storage.free) return;
     this.nextFreeCheck = elapsed() + FREE_INTERVAL;
     this.writtenSinceCheck = 0;
-    const unwritten = this.writing?.operation.length ?? 0;
     const bytes = Math.max((await this.storage.free()) - unwritten, 0);
     if (this.failure) return;
     this.host.storage('free', { bytes });
