@@ -26,10 +26,18 @@ export async function connect(
 ): Promise<ChannelModel | api.RecoveringChannelModel> {
   const { recovery, ...socketOptions } = options ?? {};
   const open = opener(url, socketOptions);
-  const settings = recovery === true ? {} : recovery;
-  if (!settings || settings.enabled === false) return open();
+  const settings = recoverySettings(recovery);
+  if (!settings) return open();
   const model = new RecoveringChannelModel(open, settings);
   return settings.waitForConnect === false ? model : model.waitForConnect();
+}
+
+/** `undefined` if recovery is off. */
+export function recoverySettings<Settings extends { enabled?: boolean }>(
+  recovery: Settings | boolean | undefined,
+): Partial<Settings> | undefined {
+  if (recovery === true) return {};
+  return recovery && recovery.enabled !== false ? recovery : undefined;
 }
 
 /** A URL that can never work is refused here, before recovery could retry it for ever. */

@@ -5,7 +5,7 @@ import type { ChannelModel } from '../client/channel-model';
 import { divert, emitGuarded } from '../client/listeners';
 import { RecoveringChannelModel } from '../client/recovering-model';
 import type * as api from '../client/types';
-import { opener, type Url } from '../connect';
+import { opener, recoverySettings, type Url } from '../connect';
 import { CallbackChannel, CallbackConfirmChannel, callBack } from './channel';
 import type { Callback, Connection, RecoveringConnection, RecoveryOptions } from './types';
 
@@ -115,14 +115,14 @@ export function connect(...args: unknown[]): unknown {
   const callback = typeof args.at(-1) === 'function' ? (args.pop() as Callback<unknown>) : undefined;
   const [url, options] = args as [Url?, (api.SocketOptions & { recovery?: RecoveryOptions | boolean })?];
   const { recovery, ...socketOptions } = options || {};
-  const settings = recovery === true ? {} : recovery;
+  const settings = recoverySettings(recovery);
   let open: () => Promise<ChannelModel>;
   try {
     open = opener(url, socketOptions) as typeof open;
   } catch (error) {
     return callBack(Promise.reject(error), callback);
   }
-  if (!settings || settings.enabled === false) {
+  if (!settings) {
     const opening = open().then((model) => new CallbackModel(model, false));
     return callBack(opening, callback);
   }

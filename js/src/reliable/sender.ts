@@ -70,6 +70,7 @@ export class Sender {
     /** Until this is up, it waits out a block. The broker has the publish, so sending it again would only add a copy. */
     private readonly impatience?: Signal,
   ) {
+    // Starts listening now, since amqplib cannot be asked about an earlier block.
     blockOf(channel);
     channel.on('return', (message) => this.markReturned(message));
     channel.on('drain', () => this.makeRoom());
