@@ -2,12 +2,13 @@ import { openPipe, startTimer } from '#platform';
 import { Broker } from './broker/broker';
 import { type Location, parseLocation } from './broker/locations';
 import { credentials } from './client/credentials';
-import { openConnection } from './client/handshake';
+import { type Login, openConnection } from './client/handshake';
 import { PipeTransport } from './client/pipe-transport';
 import { RecoveringChannelModel } from './client/recovering-model';
 import type * as api from './client/types';
 import type { ChannelModel, Options, RecoveryOptions, SocketOptions } from './client/types';
 import { parseUrl } from './client/urls';
+import { findRoute, type Route, refusal, routeName } from './routes';
 
 export type Url = string | Options.Connect;
 
@@ -48,7 +49,14 @@ export function opener(given: Url | undefined, options: SocketOptions): () => Pr
   if (location) return () => connectLocally(location, local);
 
   const { address, login } = parseUrl(url, options);
+  const name = routeName(address, login.vhost);
+  let wasRouted = findRoute(name) !== undefined;
   return async () => {
+    const route = findRoute(name);
+    wasRouted ||= route !== undefined;
+    if (route) return connectByRoute(route, login);
+    // Recovery that outlives its test must not find a real broker.
+    if (wasRouted) throw refusal(`the test broker for ${name} is closed`);
     const timeout = new AbortController();
     const stop = options.timeout
       ? startTimer(() => timeout.abort(new Error('connect ETIMEDOUT')), options.timeout, true)
@@ -63,6 +71,12 @@ export function opener(given: Url | undefined, options: SocketOptions): () => Pr
       stop?.();
     }
   };
+}
+
+/** A test broker takes any password, and has no certificate from which to learn a name. */
+function connectByRoute(route: Route, login: Login): Promise<ChannelModel> {
+  const isExternal = login.credentials.mechanism === 'EXTERNAL';
+  return openConnection(route(), isExternal ? { ...login, credentials: credentials.plain('guest', 'guest') } : login);
 }
 
 /** Whichever tab comes first owns the broker. If it goes before it has answered, this one tries again to be the owner. */

@@ -177,13 +177,19 @@ export class Broker extends BrokerEmitter {
 
   /** Opens a connection as the user `guest`. From here on it is amqplib's API. */
   async connect({ vhost = '/', clientProperties }: LocalConnectOptions = {}): Promise<ChannelModel> {
+    const transport = this.openTransport();
+    return openConnection(transport, { vhost, clientProperties, credentials: credentials.plain('guest', 'guest') });
+  }
+
+  /** @internal */
+  openTransport(): LocalTransport {
     if (this.closing) throw new Error('The broker is closed');
     const transport = new LocalTransport(this.host, `in-process ${++this.connectionCount}`, async () => {
       this.transports.delete(transport);
       await this.closeIfUnused();
     });
     this.transports.add(transport);
-    return openConnection(transport, { vhost, clientProperties, credentials: credentials.plain('guest', 'guest') });
+    return transport;
   }
 
   /** @internal */
@@ -311,8 +317,8 @@ export class Broker extends BrokerEmitter {
     }
   }
 
-  /** Waits until the engine has read what clients have written so far, and has fired the timers that are due. */
-  private async catchUp(): Promise<void> {
+  /** @internal Waits until the engine has read what clients have written so far, and has fired the timers that are due. */
+  async catchUp(): Promise<void> {
     await Promise.all([this.host.nextTurn(), ...[...this.transports].map((transport) => transport.flush())]);
   }
 

@@ -41,9 +41,10 @@ export function callBack<Result>(work: Promise<Result>, callback?: Callback<Resu
 function withCallbacks(Base: typeof Channel): typeof Channel {
   class CallbackChannel extends Base {}
   for (const [name, at] of Object.entries(CALLBACK_AT)) {
-    const method = Reflect.get(Base.prototype, name);
-    if (!method) continue;
+    if (!(name in Base.prototype)) continue;
     Reflect.set(CallbackChannel.prototype, name, function (this: Channel, ...args: unknown[]): Channel {
+      // Looked up now, since instrumentation may have wrapped it.
+      const method = Reflect.get(Base.prototype, name);
       callBack(method.apply(this, args.slice(0, at)), args[at] as Callback<unknown> | undefined);
       return this;
     });

@@ -8,7 +8,7 @@ const CLEAR_LINE = '\r\x1b[K';
 const REDRAW_INTERVAL = 200;
 
 /** The escapes are JSON's, so JSON text keeps its meaning. */
-function printable(line: string): string {
+export function printable(line: string): string {
   return line.replace(UNSAFE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
 }
 

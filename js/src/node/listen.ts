@@ -6,6 +6,7 @@ import type { TLSSocket } from 'node:tls';
 import type { Pipe } from '../net/pipe';
 import type { Listener, ListenOptions, Origin, Service, Visitor } from '../server/listener';
 import { SocketPipe } from './pipes';
+import { startTimer } from './real-time';
 
 /** Sockets beyond the connection limit that are still told why they are refused. Any more are dropped. */
 const SURPLUS_SOCKETS = 128;
@@ -70,9 +71,9 @@ export async function listen(service: Service, options: ListenOptions): Promise<
     };
     for (const visitor of visitors) visitor.dismiss('the listener is closing');
     // This timer also keeps the process alive, which a socket that is paused or half closed does not.
-    const timer = setTimeout(cutOff, GRACE);
+    const stopTimer = startTimer(cutOff, GRACE, true);
     await Promise.all([...visitors].map((visitor) => visitor.closed));
-    clearTimeout(timer);
+    stopTimer();
     cutOff();
     await closed;
   };

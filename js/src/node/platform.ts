@@ -1,34 +1,13 @@
-// What the shared code needs from Node. The imports are bound at load, so that fake timers do not stop a broker.
+// What the shared code needs from Node.
 import { AsyncResource } from 'node:async_hooks';
 import { Buffer } from 'node:buffer';
 import { totalmem } from 'node:os';
-import { performance } from 'node:perf_hooks';
-import * as timers from 'node:timers';
 import type { Listener, ListenOptions, Service } from '../server/listener';
 
 export { loadBinding } from './bindings';
 export { schemes } from './locations';
 export { openPipe } from './pipes';
-
-const { setImmediate, setTimeout, clearTimeout } = timers;
-
-/** Milliseconds that never step back. */
-export const elapsed: () => number = performance.now.bind(performance);
-
-/** Milliseconds since 1970. */
-export const wallTime: () => number = Date.now;
-
-/** Runs after timers and sockets have had their turn. */
-export function nextTask(run: () => void): void {
-  setImmediate(run);
-}
-
-/** Returns a function that stops the timer. */
-export function startTimer(run: () => void, delay: number, keepAlive: boolean): () => void {
-  const timer = setTimeout(run, delay);
-  if (!keepAlive) timer.unref();
-  return () => clearTimeout(timer);
-}
+export { elapsed, nextTask, startTimer, wallTime } from './real-time';
 
 /** Makes `run` keep the async context that is current now. */
 export function bindContext<A = void, B = void, C = void>(run: (a: A, b: B, c: C) => void): (a: A, b: B, c: C) => void {

@@ -1,5 +1,6 @@
-import { wallTime } from '#platform';
+import { nextTask, wallTime } from '#platform';
 import type { Alarm, Clock, Sleeper } from '../host/clock';
+import { type FakeTimers, type Follower, followerOf } from './fake-timers';
 
 /** A clock that moves only when told to. Give it to `Broker.open` as `clock`; several brokers can share one. */
 export class ManualClock implements Clock {
@@ -7,6 +8,7 @@ export class ManualClock implements Clock {
   private readonly start: number;
   private passed = 0;
   private advancing: Promise<unknown> = Promise.resolve();
+  private follower: Follower | undefined;
 
   /** @param start The date that it shows at first. By default the real one. */
   constructor(start: number | Date = wallTime()) {
@@ -30,8 +32,17 @@ export class ManualClock implements Clock {
       throw new RangeError(`A clock advances by a number of milliseconds, 0 or more; got ${milliseconds}`);
     }
     const run = this.advancing.then(() => this.runUntil(this.passed + milliseconds));
-    this.advancing = run;
+    // A fake timer's callback may throw, which fails only this call.
+    this.advancing = run.catch(() => {});
     await run;
+  }
+
+  /**
+   * Makes `advance` move a runner's fake timers too. Those of Jest and Vitest take turns with the broker's in exact
+   * order. Those of `node:test` move by `step` milliseconds at a time, 1000 by default.
+   */
+  drive(timers: FakeTimers, { step = 1000 }: { step?: number } = {}): void {
+    this.follower = followerOf(timers, step);
   }
 
   /** How a broker attaches itself. */
@@ -44,11 +55,25 @@ export class ManualClock implements Clock {
 
   private async runUntil(end: number): Promise<void> {
     for (;;) {
-      await Promise.all([...this.deadlines.keys()].map((sleeper) => sleeper.idle()));
+      await this.settle();
+      if (this.follower?.runDue()) continue;
       const next = Math.min(...this.deadlines.values());
-      this.passed = Math.max(this.passed, Math.min(next, end));
-      if (next > end) return;
+      if (next > end && this.passed >= end) return;
+      this.moveTowards(Math.min(next, end));
       for (const [sleeper, deadline] of this.deadlines) if (deadline <= this.passed) sleeper.wake();
     }
+  }
+
+  private moveTowards(target: number): void {
+    const distance = target - this.passed;
+    if (distance <= 0) return;
+    const moved = this.follower?.move(distance) ?? distance;
+    this.passed = moved < distance ? this.passed + moved : target;
+  }
+
+  /** The program gets to react even while no broker is running. */
+  private settle(): Promise<unknown> {
+    if (this.deadlines.size === 0) return new Promise<void>(nextTask);
+    return Promise.all([...this.deadlines.keys()].map((sleeper) => sleeper.idle()));
   }
 }

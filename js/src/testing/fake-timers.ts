@@ -1,0 +1,68 @@
+// Moves a test runner's fake timers on behalf of a ManualClock.
+
+/** Jest's `jest` or Vitest's `vi`. */
+interface RunnerTimers {
+  advanceTimersByTime(milliseconds: number): unknown;
+  advanceTimersToNextTimer(): unknown;
+  getTimerCount(): number;
+}
+
+/** `mock.timers` of `node:test`. */
+interface NodeTimers {
+  tick(milliseconds: number): unknown;
+}
+
+/** `jest`, `vi`, or `mock.timers` of `node:test`. */
+export type FakeTimers = RunnerTimers | NodeTimers;
+
+/** Fake timers, as a clock sees them. */
+export interface Follower {
+  /** Runs what is due now, and says whether anything was. */
+  runDue(): boolean;
+  /** Moves by `most` milliseconds, or by less if the program may have to react before. Returns how far. */
+  move(most: number): number;
+}
+
+export function followerOf(timers: FakeTimers, step: number): Follower {
+  if (!(Number.isInteger(step) && step > 0)) throw new RangeError("Option 'step' must be an integer, 1 or more");
+  if (typeof (timers as RunnerTimers)?.advanceTimersToNextTimer === 'function') return exact(timers as RunnerTimers);
+  if (typeof (timers as NodeTimers)?.tick === 'function') return stepping(timers as NodeTimers, step);
+  throw new TypeError("Expected jest, vi, or node:test's mock.timers");
+}
+
+function exact(timers: RunnerTimers): Follower {
+  return {
+    runDue() {
+      // Both runners mark what they fake in this way.
+      if (!('clock' in setTimeout && 'clock' in Date)) {
+        throw new Error('The clock drives fake timers, but setTimeout or Date is real. Call useFakeTimers() first.');
+      }
+      const waiting = timers.getTimerCount();
+      timers.advanceTimersByTime(0);
+      return timers.getTimerCount() !== waiting;
+    },
+    move(most) {
+      const start = Date.now();
+      // A timer of our own keeps "the next" from being too far. Fake timers count whole milliseconds, in 31 bits.
+      const limit = setTimeout(() => {}, Math.min(Math.ceil(most), 2 ** 31 - 1));
+      try {
+        timers.advanceTimersToNextTimer();
+      } finally {
+        clearTimeout(limit);
+      }
+      return Math.min(Math.max(Date.now() - start, 0), most);
+    },
+  };
+}
+
+/** Node does not tell when its next timer is due. */
+function stepping(timers: NodeTimers, step: number): Follower {
+  return {
+    runDue: () => false,
+    move(most) {
+      const distance = Math.min(most, step);
+      timers.tick(distance);
+      return distance;
+    },
+  };
+}

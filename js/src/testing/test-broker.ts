@@ -1,0 +1,269 @@
+// @ts-nocheck
+import { Broker, type BrokerEvents, type InspectOptions, type LocalConnectOptions } from '../broker/broker';
+import type { BrokerOptions } from '../broker/options';
+import type { BrokerStats, Drop, QueueInfo, UnackedMessage, WaitingMessage } from '../broker/reports';
+import { printable } from '../cli/terminal';
+import type { ChannelModel } from '../client/types';
+import { parseUrl } from '../client/urls';
+import type { Url } from '../connect';
+import { addRoute, refusal, routeName } from '../routes';
+import type { Listener, ListenOptions } from '../server/listener';
+import { ManualClock } from './manual-clock';
+import { MemoryStorage } from './memory-storage';
+
+type Hint = BrokerEvents['hint'][0];
+
+/** The options of `TestBroker.open`: a broker's, and these. */
+export interface TestBrokerOptions extends Omit<BrokerOptions, 'clock'> {
+  /** A URL to route to it, as by `route`. */
+  url?: Url;
+  /** By default a new one that starts at `Date.now()`. With `system`, time passes by itself. */
+  clock?: ManualClock | 'system';
+  /** Hints are always collected. `warn`, the default, also prints them, and `fail` makes `close` reject. */
+  hints?: 'warn' | 'fail' | 'quiet';
+}
+
+/** The argument of `stop` and `restart`. */
+export interface StopOptions {
+  /** Ends connections with no AMQP close, and keeps only what has been stored by now. */
+  crash?: boolean;
+}
+
+/** A listener that is opened again after a restart. */
+interface Port {
+  options: ListenOptions;
+  listener?: Listener;
+}
+
+const HINT_MODES = ['warn', 'fail', 'quiet'];
+
+const describeHint = ({ code, text }: Hint): string => printable(`Leveret hint (${code}): ${text}`);
+
+/** A private broker for one test, on a manual clock, with faults on demand. */
+export class TestBroker {
+  /** Every hint so far, oldest first. */
+  readonly hints: Hint[] = [];
+  /** Every message that was discarded without an ack. */
+  readonly drops: Drop[] = [];
+  private running: Broker | undefined;
+  private storage = new MemoryStorage();
+  private readonly ports = new Set<Port>();
+  private readonly routes = new Set<() => void>();
+  private readonly vhosts = new Set<string>();
+  private changing: Promise<unknown> = Promise.resolve();
+  private closing: Promise<void> | undefined;
+
+  private constructor(
+    private readonly options: BrokerOptions,
+    private readonly hintMode: string,
+  ) {}
+
+  static async open(options: TestBrokerOptions = {}): Promise<TestBroker> {
+    const { url, clock = new ManualClock(Date.now()), hints = 'warn', ...rest } = options;
+    if (!HINT_MODES.includes(hints)) throw new TypeError("Option 'hints' must be 'warn', 'fail' or 'quiet'");
+    const broker = new TestBroker({ ...rest, clock: clock === 'system' ? undefined : clock }, hints);
+    await broker.start();
+    try {
+      // Even if undefined: with a variable that is not set, the program would connect to localhost.
+      if ('url' in options) broker.route(url as Url);
+    } catch (error) {
+      await broker.close();
+      throw error;
+    }
+    return broker;
+  }
+
+  get clock(): ManualClock {
+    if (!this.options.clock) throw new Error("This test broker was opened with clock: 'system'");
+    return this.options.clock as ManualClock;
+  }
+
+  /** The `Broker` that is running now. Each restart makes a new one. */
+  get current(): Broker {
+    if (!this.running) throw new Error(this.whyDown);
+    return this.running;
+  }
+
+  /**
+   * Makes Leveret's `connect` reach this broker for a URL's protocol, host, port and virtual host, with any credentials
+   * and query, until the broker is closed or the returned function is called.
+   */
+  route(url: Url): () => void {
+    if (this.closing) throw new Error(this.whyDown);
+    const isUrl = typeof url === 'string' ? /^amqps?:\/\//i.test(url) : typeof url === 'object' && url !== null;
+    if (!isUrl) throw new TypeError("The URL to route must start with amqp:// or amqps://, or be amqplib's object");
+    const { address, login } = parseUrl(url);
+    const remove = addRoute(routeName(address, login.vhost), () => this.reachable().openTransport());
+    const unroute = (): void => {
+      if (this.routes.delete(unroute)) remove();
+    };
+    this.routes.add(unroute);
+    try {
+      this.running?.admin.addVhost(login.vhost);
+    } catch (error) {
+      unroute();
+      throw error;
+    }
+    this.vhosts.add(login.vhost);
+    return unroute;
+  }
+
+  async connect(options?: LocalConnectOptions): Promise<ChannelModel> {
+    return this.reachable().connect(options);
+  }
+
+  /** Opens a port for any client, by default a free one on loopback. It is the same port after a restart. */
+  listen(options: ListenOptions = {}): Promise<Listener> {
+    return this.inTurn(async () => {
+      const listener = await this.current.listen({ ...options, port: options.port ?? 0 });
+      const port: Port = { options: { ...options, port: listener.port }, listener };
+      this.ports.add(port);
+      const close = () => this.inTurn(async () => void (this.ports.delete(port) && (await port.listener?.close())));
+      return { port: listener.port, url: listener.url, close };
+    });
+  }
+
+  async queues(): Promise<QueueInfo[]> {
+    return this.current.queues();
+  }
+
+  async peek(queue: string, options?: InspectOptions): Promise<WaitingMessage[]> {
+    return this.current.peek(queue, options);
+  }
+
+  async unacked(queue: string, options?: InspectOptions): Promise<UnackedMessage[]> {
+    return this.current.unacked(queue, options);
+  }
+
+  async stats(): Promise<BrokerStats> {
+    return this.current.stats();
+  }
+
+  /** Needs the option `trace`. */
+  async trace(...filter: Parameters<Broker['trace']>): ReturnType<Broker['trace']> {
+    return this.current.trace(...filter);
+  }
+
+  async idle(): Promise<void> {
+    return this.current.idle();
+  }
+
+  /** Cuts every connection, or those with this `connection_name`, with no AMQP close. Rejects if there is none. */
+  dropConnections(name?: string): Promise<void> {
+    return this.inject((broker) => {
+      if (cutConnections(broker, name) > 0) return;
+      throw new Error(name === undefined ? 'No connection is open' : `No connection is named '${name}'`);
+    });
+  }
+
+  /** Blocks connections as they publish, as a memory alarm does. */
+  block(): Promise<void> {
+    return this.inject(({ admin }) => admin.setBlocked(true));
+  }
+
+  unblock(): Promise<void> {
+    return this.inject(({ admin }) => admin.setBlocked(false));
+  }
+
+  /** The next publishes on confirm channels are nacked and not routed. */
+  nackNext(count = 1): Promise<void> {
+    return this.inject(({ admin }) => admin.nackNext(checkCount(count)));
+  }
+
+  /** The next acks are lost, so that their messages come again as redelivered. */
+  redeliverNext(count = 1): Promise<void> {
+    return this.inject(({ admin }) => admin.redeliverNext(checkCount(count)));
+  }
+
+  /** Takes the broker down. Connections are refused until `start`. */
+  stop(options?: StopOptions): Promise<void> {
+    return this.inTurn(() => this.goDown(options));
+  }
+
+  /** Brings it back with only its durable state. */
+  start(): Promise<void> {
+    return this.inTurn(() => this.comeUp());
+  }
+
+  restart(options?: StopOptions): Promise<void> {
+    return this.inTurn(() => this.goDown(options).then(() => this.comeUp()));
+  }
+
+  /** Removes its routes, and closes its ports and connections. */
+  close(): Promise<void> {
+    for (const unroute of this.routes) unroute();
+    this.closing ??= this.inTurn(async () => {
+      await this.goDown();
+      if (this.hintMode === 'fail' && this.hints.length > 0) throw new Error(this.hints.map(describeHint).join('\n'));
+    });
+    return this.closing;
+  }
+
+  /** For `await using`. */
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  private get whyDown(): string {
+    return `The test broker is ${this.closing ? 'closed' : 'stopped'}`;
+  }
+
+  private reachable(): Broker {
+    if (!this.running) throw refusal(this.whyDown);
+    return this.running;
+  }
+
+  private inTurn<Result>(change: () => Promise<Result>): Promise<Result> {
+    const done = this.changing.then(change);
+    this.changing = done.catch(() => {});
+    return done;
+  }
+
+  /** What was sent before the call is not affected. It does not wait for quiet, which a busy program never reaches. */
+  private async inject(fault: (broker: Broker) => void): Promise<void> {
+    await this.current.catchUp();
+    const broker = this.current;
+    fault(broker);
+    await broker.catchUp();
+  }
+
+  private async comeUp(): Promise<void> {
+    if (this.closing) throw new Error(this.whyDown);
+    if (this.running) return;
+    const broker = await Broker.open(this.storage, this.options);
+    broker.on('hint', (hint) => this.onHint(hint)).on('drop', (drop) => this.drops.push(drop));
+    this.running = broker;
+    for (const vhost of this.vhosts) broker.admin.addVhost(vhost);
+    for (const port of this.ports) port.listener = await broker.listen(port.options);
+  }
+
+  private async goDown({ crash = false }: StopOptions = {}): Promise<void> {
+    const broker = this.running;
+    this.running = undefined;
+    if (broker && crash) {
+      this.storage = this.storage.copy();
+      // What it does from here on is as lost as its writes.
+      broker.removeAllListeners();
+      cutConnections(broker);
+    }
+    await broker?.close();
+  }
+
+  private onHint(hint: Hint): void {
+    this.hints.push(hint);
+    // Test runners show the console beside the test that wrote to it.
+    if (this.hintMode === 'warn') console.warn(describeHint(hint));
+  }
+}
+
+/** Returns how many there were. */
+function cutConnections({ admin }: Broker, name?: string): number {
+  const chosen = admin.list('connections').filter((row) => name === undefined || row.name === name);
+  for (const { link } of chosen) admin.cutConnection(link as number);
+  return chosen.length;
+}
+
+function checkCount(count: number): number {
+  if (Number.isInteger(count) && count >= 0 && count < 2 ** 32) return count;
+  throw new RangeError(`The count must be an integer, 0 or more; got ${count}`);
+}
