@@ -1,11 +1,10 @@
 // Leveret's rates in Chromium, beside its peers' there.
-import { fileURLToPath } from 'node:url';
-import { build } from 'esbuild';
-import { openTab, startSite } from '../tests/browser/site.mjs';
-import { startChromium } from '../tests/support/chromium.mjs';
-import { withFolder } from './disk.mjs';
-import { grouped, printTable } from './table.mjs';
-import { verdict } from './throughput.mjs';
+import { readFileSync } from 'node:fs';
+import { gzipSync } from 'node:zlib';
+import { withPages } from './pages.mjs';
+import { grouped, print, printTable, verdict } from './table.mjs';
+
+const WASM_TARGET = 200_000;
 
 const ROWS = [
   { name: 'work', counts: { Leveret: 300_000, peer: 300_000 }, peer: 'smqp', times: 3 },
@@ -13,10 +12,9 @@ const ROWS = [
 ];
 
 /** Each side has a tab, and they take turns: the median of three runs after a warm-up. */
-async function measure(chromium, site, { name, counts }, count) {
+async function measure(openPage, { name, counts }, count) {
   const sides = [];
-  for (const side of Object.keys(counts))
-    sides.push({ side, rates: [], ...(await openTab(chromium, site, '/page.mjs')) });
+  for (const side of Object.keys(counts)) sides.push({ side, rates: [], ...(await openPage()) });
   for (const share of [1 / 4, 1, 1, 1]) {
     for (const { side, rates, page, call } of sides) {
       await page.bringToFront();
@@ -27,25 +25,18 @@ async function measure(chromium, site, { name, counts }, count) {
   return sides.map(({ rates }) => rates.slice(1).sort((a, b) => a - b)[1]);
 }
 
-async function compareIn(profile, site, count) {
-  const chromium = await startChromium({ profile });
-  try {
+export async function showBrowser(count) {
+  await withPages(new URL('browser-page.mjs', import.meta.url), async ({ version, openPage }) => {
     const lines = [];
     for (const row of ROWS) {
-      const [ours, theirs] = await measure(chromium, site, row, count);
+      const [ours, theirs] = await measure(openPage, row, count);
       const target = `${row.times} × ${row.peer}`;
       lines.push([row.name, grouped(ours), grouped(theirs), target, verdict(ours / theirs, row.times)]);
     }
-    const title = `Messages a second in Chromium ${chromium.browser.version()}`;
-    printTable(title, ['Workload', 'Leveret', 'Peer', 'Target', 'Ratio'], lines);
-  } finally {
-    await chromium.close();
-  }
-}
-
-export async function showBrowser(count) {
-  const entryPoints = [fileURLToPath(new URL('browser-page.mjs', import.meta.url))];
-  const { outputFiles } = await build({ entryPoints, bundle: true, write: false, format: 'esm', tsconfigRaw: {} });
-  const site = await startSite((path) => (path === '/' ? '<!doctype html>' : outputFiles[0].text));
-  await withFolder((profile) => compareIn(profile, site, count)).finally(site.close);
+    printTable(`Messages a second in Chromium ${version}`, ['Workload', 'Leveret', 'Peer', 'Target', 'Ratio'], lines);
+  });
+  const { length } = gzipSync(readFileSync(new URL('../dist/leveret.wasm', import.meta.url)), { level: 9 });
+  const outcome = length <= WASM_TARGET ? 'meets' : 'misses';
+  const [size, target] = [length, WASM_TARGET].map((bytes) => `${Math.ceil(bytes / 1000)} kB`);
+  print(`The wasm module is ${size} after gzip at level 9, which ${outcome} its target of ${target}.`);
 }

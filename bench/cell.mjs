@@ -5,10 +5,21 @@ import { fileURLToPath } from 'node:url';
 const SELF = fileURLToPath(import.meta.url);
 const PATIENCE = 300_000;
 
+/** If `folder` is set, each process leaves a CPU profile there. */
+export const profiling = { folder: undefined };
+
+export const profileName = ({ name, side }) => `${name}-${side}.cpuprofile`;
+
+export function profilerFlags(job) {
+  if (!profiling.folder) return [];
+  return ['--cpu-prof', `--cpu-prof-dir=${profiling.folder}`, `--cpu-prof-name=${profileName(job)}`];
+}
+
 /** Resolves to what the `measure` export of the module at `url` returns for `job`. `options` go to `fork`. */
 export function inOwnProcess(url, job, options) {
   return new Promise((resolve, reject) => {
-    const child = fork(SELF, { timeout: PATIENCE, ...options });
+    const execArgv = [...(options?.execArgv ?? process.execArgv), ...profilerFlags(job)];
+    const child = fork(SELF, { timeout: PATIENCE, ...options, execArgv });
     let result;
     child.on('message', (message) => (result = message));
     child.on('error', reject);

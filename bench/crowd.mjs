@@ -24,7 +24,6 @@ export async function showCrowd(engines, count = TARGET.connections) {
   }
   const header = ['Engine', 'Empty RSS MB', 'Full RSS MB', 'Bytes a connection', `Under ${TARGET.bytes / 1e6} MB`];
   printTable(`${grouped(count)} connections, each with a channel, a queue and a consumer`, header, sizes);
-  console.log();
   printTable('Milliseconds from a publish to its delivery', ['Quiet client', 'Median', '99%', 'Worst'], delays);
 }
 

@@ -1,18 +1,19 @@
-// npm run bench -- [WORKLOAD…] [scaling] [crowd] [backlog-on-disk] [soak] [relay] [browser] [OPTION…]
-// docs/benchmarks.md describes the method and the options.
+// npm run bench -- [all] [PART…] [ROW…] [OPTION…]
+// docs/benchmarks.md describes the parts, the method and the options.
+import { resolve } from 'node:path';
 import { parseArgs } from 'node:util';
-import { hasRabbitMq } from '../tests/support/outside.mjs';
-import { startRabbitMq } from '../tests/support/rabbitmq.mjs';
-import { showBacklogOnDisk } from './backlog-on-disk.mjs';
-import { showCrowd } from './crowd.mjs';
+import { profiling } from './cell.mjs';
 import { chooseDisk } from './disk.mjs';
-import { ROWS } from './rows.mjs';
-import { showScaling } from './scaling.mjs';
+import { writeBlock } from './document.mjs';
+import { PARTS } from './parts.mjs';
+import { peerLender } from './rabbitmq.mjs';
 import { ENGINES, SIDES } from './sides.mjs';
-import { showSoak } from './soak.mjs';
-import { compare, countsOf } from './throughput.mjs';
+import { printedBy } from './table.mjs';
+import { ROUTES } from './wide/routes.mjs';
 
-const ON_DISK = ['backlog-on-disk', 'soak', 'relay', 'browser'];
+const ALL_SIDES = [...new Set([...Object.keys(SIDES), ...Object.keys(ROUTES)])];
+/** These change what is measured, so their tables do not belong in the docs. */
+const NOT_FOR_DOCS = ['only', 'count', 'profile'];
 
 function checked(kind, asked, known) {
   const unknown = asked.find((name) => !known.includes(name));
@@ -33,20 +34,15 @@ function minutesOf(text) {
   return Number(text);
 }
 
-async function compareWithPeers(rows, { sides, url, port, count }) {
-  const needsServer = !url && sides.includes('RabbitMQ') && rows.some((row) => countsOf(row).RabbitMQ);
-  if (!needsServer) return compare(rows, { sides, url, count });
-  if (!hasRabbitMq()) {
-    console.error('RabbitMQ is left out: give one with --url, or install micromamba so that one can be started.');
-    return compare(rows, { sides: sides.filter((side) => side !== 'RabbitMQ'), count });
-  }
-  console.error(`Starting RabbitMQ on port ${port}`);
-  const starting = startRabbitMq(port);
-  // The server has a session of its own, so Ctrl-C does not reach it.
-  const interrupt = () => starting.then((server) => server.stop()).finally(() => process.exit(130));
-  process.once('SIGINT', interrupt).once('SIGTERM', interrupt);
-  const server = await starting;
-  await compare(rows, { sides, url: server.url, count }).finally(server.stop);
+/** The parts that were named, each with its rows that were. Naming a row is enough, and naming none means all. */
+function choose(names) {
+  const named = (rows = []) => rows.filter((row) => names.includes(row.name));
+  const isAsked = (name) => names.includes(name) || (names.includes('all') && name !== 'soak');
+  return Object.entries(PARTS).flatMap(([name, part]) => {
+    const rows = named(part.rows);
+    if (rows.length > 0) return { ...part, name, rows, isPartial: rows.length < part.rows.length };
+    return isAsked(name) ? { ...part, name } : [];
+  });
 }
 
 async function main() {
@@ -61,24 +57,31 @@ async function main() {
       dir: text,
       minutes: text,
       rate: text,
+      profile: text,
+      write: { type: 'boolean' },
     },
   });
-  const names = checked('workload', positionals, [...ROWS.map((row) => row.name), 'scaling', 'crowd', ...ON_DISK]);
-  const sides = checked('side', values.only?.split(',') ?? Object.keys(SIDES), Object.keys(SIDES));
-  const count = positive('count', values.count);
-  const flow = { minutes: minutesOf(values.minutes), rate: positive('rate', values.rate) };
-  const rows = ROWS.filter((row) => names.length === 0 || names.includes(row.name));
-  const engines = ENGINES.filter((engine) => sides.includes(engine));
+  const rowNames = Object.values(PARTS).flatMap(({ rows = [] }) => rows.map((row) => row.name));
+  checked('workload', positionals, ['all', ...Object.keys(PARTS), ...rowNames]);
+  const parts = choose(positionals.length > 0 ? positionals : ['throughput']);
+  const sides = checked('side', values.only?.split(',') ?? ALL_SIDES, ALL_SIDES);
+  const settings = {
+    sides,
+    engines: ENGINES.filter((engine) => sides.includes(engine)),
+    count: positive('count', values.count),
+    flow: { minutes: minutesOf(values.minutes), rate: positive('rate', values.rate) },
+    withPeer: peerLender(values.url, positive('port', values.port)),
+  };
+  if (values.write && (parts.some((part) => part.isPartial) || NOT_FOR_DOCS.some((option) => option in values))) {
+    throw new Error(`--write replaces whole tables, so it takes no row names and no --${NOT_FOR_DOCS.join(', --')}`);
+  }
 
-  if (rows.some((row) => row.onDisk) || names.some((name) => ON_DISK.includes(name))) chooseDisk(values.dir);
-  if (rows.length > 0)
-    await compareWithPeers(rows, { sides, url: values.url, port: positive('port', values.port), count });
-  if (names.includes('scaling')) await showScaling(engines, count);
-  if (names.includes('crowd')) await showCrowd(engines, count);
-  if (names.includes('backlog-on-disk')) await showBacklogOnDisk(engines, count);
-  if (names.includes('relay')) await (await import('./relay.mjs')).showRelay(engines, count);
-  if (names.includes('soak')) await showSoak(engines, flow);
-  if (names.includes('browser')) await (await import('./browser.mjs')).showBrowser(count);
+  profiling.folder = values.profile && resolve(values.profile);
+  if (parts.some(({ usesDisk, rows }) => usesDisk?.(rows))) chooseDisk(values.dir);
+  for (const { name, rows, show } of parts) {
+    const printed = await printedBy(() => show({ ...settings, rows }));
+    if (values.write) writeBlock(name, printed);
+  }
 }
 
 main().catch((error) => {

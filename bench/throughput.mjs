@@ -4,7 +4,7 @@ import { hasPostgres, startPostgres } from '../tests/support/postgres.mjs';
 import { inOwnProcess } from './cell.mjs';
 import { withFolder } from './disk.mjs';
 import { ENGINES, PEERS, SIDES } from './sides.mjs';
-import { grouped, printTable } from './table.mjs';
+import { grouped, printTable, verdict } from './table.mjs';
 import { startWire } from './wire-process.mjs';
 
 /** Messages a second: the median of three runs after a warm-up, each on a new connection. */
@@ -60,10 +60,4 @@ export async function compare(rows, { sides, url, count }) {
   }
   const header = ['Workload', ...ENGINES, ...PEERS, 'Target', ...ENGINES.map((engine) => `${engine} ratio`)];
   printTable('Messages a second', header, lines);
-}
-
-export function verdict(ratio, target) {
-  if (Number.isNaN(ratio)) return '-';
-  // Rounded down, so that a near miss never reads as the target.
-  return `${(Math.floor(ratio * 100) / 100).toFixed(2)} ${ratio >= target ? 'met' : 'missed'}`;
 }
