@@ -19,8 +19,8 @@ export type FakeTimers = RunnerTimers | NodeTimers;
 export interface Follower {
   /** Runs what is due now, and says whether anything was. */
   runDue(): boolean;
-  /** Moves by `most` milliseconds, or by less if the program may have to react before. Returns how far. */
-  move(most: number): number;
+  /** Moves by `most` milliseconds, or less if the program may have to react. Says how far even if a timer throws. */
+  move(most: number, onMoved: (distance: number) => void): void;
 }
 
 export function followerOf(timers: FakeTimers, step: number): Follower {
@@ -41,7 +41,7 @@ function exact(timers: RunnerTimers): Follower {
       timers.advanceTimersByTime(0);
       return timers.getTimerCount() !== waiting;
     },
-    move(most) {
+    move(most, onMoved) {
       const start = Date.now();
       // A timer of our own keeps "the next" from being too far. Fake timers count whole milliseconds, in 31 bits.
       const limit = setTimeout(() => {}, Math.min(Math.ceil(most), 2 ** 31 - 1));
@@ -49,8 +49,8 @@ function exact(timers: RunnerTimers): Follower {
         timers.advanceTimersToNextTimer();
       } finally {
         clearTimeout(limit);
+        onMoved(Math.min(Math.max(Date.now() - start, 0), most));
       }
-      return Math.min(Math.max(Date.now() - start, 0), most);
     },
   };
 }
@@ -59,10 +59,10 @@ function exact(timers: RunnerTimers): Follower {
 function stepping(timers: NodeTimers, step: number): Follower {
   return {
     runDue: () => false,
-    move(most) {
+    move(most, onMoved) {
       const distance = Math.min(most, step);
+      onMoved(distance);
       timers.tick(distance);
-      return distance;
     },
   };
 }

@@ -67,8 +67,11 @@ export class ManualClock implements Clock {
   private moveTowards(target: number): void {
     const distance = target - this.passed;
     if (distance <= 0) return;
-    const moved = this.follower?.move(distance) ?? distance;
-    this.passed = moved < distance ? this.passed + moved : target;
+    const onMoved = (moved: number): void => {
+      this.passed = moved < distance ? this.passed + moved : target;
+    };
+    if (this.follower) this.follower.move(distance, onMoved);
+    else onMoved(distance);
   }
 
   /** The program gets to react even while no broker is running. */

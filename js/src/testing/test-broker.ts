@@ -43,7 +43,7 @@ const describeHint = ({ code, text }: Hint): string => printable(`Leveret hint (
 export class TestBroker {
   /** Every hint so far, oldest first. */
   readonly hints: Hint[] = [];
-  /** Every message that was discarded without an ack. */
+  /** The messages discarded without an ack, but for those that expired while it was stopped. */
   readonly drops: Drop[] = [];
   private running: Broker | undefined;
   private storage = new MemoryStorage();

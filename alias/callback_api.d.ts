@@ -1,0 +1,1 @@
+export * from 'leveret/callback_api';

@@ -1,0 +1,2 @@
+export type * from 'leveret';
+export { connect, credentials, IllegalOperationError } from 'leveret';

@@ -1,0 +1,51 @@
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { TestBroker } from 'leveret/testing';
+import { openBroker, openJobs } from './support.mjs';
+
+async function ackTwice(broker) {
+  const { channel, send } = await openJobs(broker.connect());
+  await send('a');
+  const message = await channel.on('error', () => {}).get('jobs');
+  channel.ack(message);
+  channel.ack(message);
+  await broker.idle();
+}
+
+for (const [hints, printed] of [
+  [undefined, 2],
+  ['quiet', 0],
+]) {
+  test(`hints are collected over restarts, and ${printed ? 'printed by default' : 'can be kept quiet'}`, async (t) => {
+    const warn = t.mock.method(console, 'warn', () => {});
+    const broker = await openBroker(t, { hints });
+    await ackTwice(broker);
+    await broker.restart();
+    await ackTwice(broker);
+    assert.equal(broker.hints.map(({ code }) => code).join(), 'double_ack,double_ack');
+    assert.equal(warn.mock.calls.filter((call) => call.arguments[0].includes('double_ack')).length, printed);
+  });
+}
+
+test("with 'fail', a hint makes close reject", async () => {
+  const broker = await TestBroker.open({ hints: 'fail' });
+  await ackTwice(broker);
+  await assert.rejects(broker.close(), /Leveret hint \(double_ack\)/);
+});
+
+test("a queue's name cannot steer the terminal", async (t) => {
+  const warn = t.mock.method(console, 'warn', () => {});
+  const broker = await openBroker(t);
+  const { channel } = await openJobs(broker.connect());
+  const { queue } = await channel.assertQueue('red\x1b[31m', { messageTtl: 1, deadLetterExchange: 'missing' });
+  channel.sendToQueue(queue, Buffer.from('a'));
+  await broker.clock.advance(1);
+  const [text] = warn.mock.calls[0].arguments;
+  assert.ok(text.includes('red') && !text.includes('\x1b'), text);
+});
+
+test('the trace is at hand', async (t) => {
+  const broker = await openBroker(t, { trace: true });
+  await (await openJobs(broker.connect())).send('a', { messageId: 'one' });
+  assert.equal((await broker.trace({ messageId: 'one' }))[0].steps[0].step, 'published');
+});
