@@ -2,8 +2,8 @@
 //!
 //! They are functions of a handle because napi's checks on each call of a method cost more than a short turn does.
 
-use napi::bindgen_prelude::{BufferSlice, Unknown};
-use napi::{Env, Error, Result};
+use napi::bindgen_prelude::BufferSlice;
+use napi::{Error, Result};
 use napi_derive::napi;
 use slab::Slab;
 use std::cell::RefCell;
@@ -27,9 +27,9 @@ pub struct Engine(Option<u32>);
 #[napi]
 impl Engine {
     #[napi(constructor, catch_unwind)]
-    pub fn new(env: &Env, options: Unknown) -> Result<Self> {
-        let engine = leveret_engine::Engine::new(env.from_js_value(options)?);
-        Ok(Self(Some(ENGINES.with_borrow_mut(|engines| engines.insert(engine)) as u32)))
+    pub fn new(options: BufferSlice) -> Self {
+        let engine = leveret_engine::Engine::new(leveret_engine::Options::decode(&options));
+        Self(Some(ENGINES.with_borrow_mut(|engines| engines.insert(engine)) as u32))
     }
 
     #[napi(getter)]
@@ -90,19 +90,11 @@ pub fn read(handle: u32, link: u32, mut into: BufferSlice, offset: u32) -> Resul
 }
 
 #[napi(catch_unwind)]
-pub fn request<'env>(
-    env: &'env Env,
-    handle: u32,
-    request: Unknown,
-    monotonic: f64,
-    wall: f64,
-) -> Result<Unknown<'env>> {
-    let request = env.from_js_value(request)?;
-    let response = with(handle, |engine| {
+pub fn request(handle: u32, monotonic: f64, wall: f64) -> Result<()> {
+    with(handle, |engine| {
         engine.set_time(monotonic, wall);
-        engine.answer(request)
-    });
-    env.to_js_value(&response?)
+        engine.control();
+    })
 }
 
 /// Takes an exclusive `flock` on a file that Node has open. False if another holds it.

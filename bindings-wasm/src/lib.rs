@@ -1,7 +1,6 @@
 //! The engine's calls through wasm-bindgen. Bytes cross as addresses in the module's memory, which the host reads and
 //! writes in place.
 
-use js_sys::WebAssembly::Memory;
 use wasm_bindgen::prelude::*;
 
 #[wasm_bindgen]
@@ -10,12 +9,8 @@ pub struct Engine(leveret_engine::Engine);
 #[wasm_bindgen]
 impl Engine {
     #[wasm_bindgen(constructor)]
-    pub fn new(options: JsValue) -> Result<Self, JsValue> {
-        Ok(Self(leveret_engine::Engine::new(serde_wasm_bindgen::from_value(options)?)))
-    }
-
-    pub fn memory(&self) -> Memory {
-        wasm_bindgen::memory().unchecked_into()
+    pub fn new(options: &[u8]) -> Self {
+        Self(leveret_engine::Engine::new(leveret_engine::Options::decode(options)))
     }
 
     /// Where the host must put `length` bytes from this link before its next call. Null if there is no such link.
@@ -48,9 +43,8 @@ impl Engine {
         self.0.consume_output(link);
     }
 
-    pub fn request(&mut self, request: JsValue, monotonic: f64, wall: f64) -> Result<JsValue, JsValue> {
+    pub fn request(&mut self, monotonic: f64, wall: f64) {
         self.0.set_time(monotonic, wall);
-        let response = self.0.answer(serde_wasm_bindgen::from_value(request)?);
-        Ok(serde_wasm_bindgen::to_value(&response)?)
+        self.0.control();
     }
 }

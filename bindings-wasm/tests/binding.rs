@@ -1,13 +1,13 @@
 //! The wasm binding, used as a JavaScript host uses it. Run it with `node tests/engines/wasm-binding.mjs`.
 #![cfg(target_arch = "wasm32")]
 
-use js_sys::{Array, JSON, Reflect, Uint8Array};
+use js_sys::{Uint8Array, WebAssembly};
 use leveret_codec::frame::{self, PROTOCOL_HEADER};
 use leveret_codec::method::*;
-use leveret_codec::{Content, TableBuf, Value};
-use leveret_engine::Event;
+use leveret_codec::{Content, Table, TableBuf, Value};
+use leveret_engine::{CONTROL, Event};
 use leveret_wasm::Engine;
-use wasm_bindgen::{JsCast, JsValue};
+use wasm_bindgen::JsCast;
 use wasm_bindgen_test::wasm_bindgen_test;
 
 /// An engine with one link.
@@ -18,15 +18,11 @@ struct Host {
 }
 
 impl Host {
-    fn create(options: &str) -> Result<Self, JsValue> {
-        let mut host = Self { engine: Engine::new(JSON::parse(options)?)?, link: 0, now: 0.0 };
-        host.link = host.request(r#"{ "openLink": { "name": "test" } }"#)?.as_f64().unwrap() as u32;
-        Ok(host)
-    }
-
     /// Logged in, with a queue `jobs` on channel 1 whose messages live for a second.
-    fn connected(options: &str) -> Self {
-        let mut host = Self::create(options).unwrap();
+    fn connected(options: &[(&str, Value)]) -> Self {
+        let options = TableBuf::from_iter(options.iter().copied());
+        let mut host = Self { engine: Engine::new(options.as_table().as_bytes()), link: 0, now: 0.0 };
+        host.link = field(&host.request("openLink", &[]), "answer").as_integer().unwrap() as u32;
         let ttl = TableBuf::from_iter([("x-message-ttl", Value::I16(1000))]);
         host.write(PROTOCOL_HEADER);
         host.send(
@@ -41,17 +37,33 @@ impl Host {
         host
     }
 
-    fn request(&mut self, request: &str) -> Result<JsValue, JsValue> {
-        self.engine.request(JSON::parse(request)?, self.now, self.now)
+    fn request(&mut self, name: &str, arguments: &[(&str, Value)]) -> TableBuf {
+        let mut request = TableBuf::from_iter(arguments.iter().copied());
+        request.push("request", Value::text(name));
+        self.write_to(CONTROL, request.as_table().as_bytes());
+        self.engine.request(self.now, self.now);
+        Table::decode(&self.read(CONTROL), 8).unwrap().into()
     }
 
-    fn view(&self, address: usize, length: usize) -> Uint8Array {
-        Uint8Array::new_with_byte_offset_and_length(&self.engine.memory().buffer(), address as u32, length as u32)
+    fn view(address: usize, length: usize) -> Uint8Array {
+        let memory: WebAssembly::Memory = wasm_bindgen::memory().unchecked_into();
+        Uint8Array::new_with_byte_offset_and_length(&memory.buffer(), address as u32, length as u32)
+    }
+
+    fn write_to(&mut self, link: u32, bytes: &[u8]) {
+        Self::view(self.engine.input(link, bytes.len()).addr(), bytes.len()).copy_from(bytes);
     }
 
     fn write(&mut self, bytes: &[u8]) {
-        let address = self.engine.input(self.link, bytes.len()).addr();
-        self.view(address, bytes.len()).copy_from(bytes);
+        self.write_to(self.link, bytes);
+    }
+
+    fn read(&mut self, link: u32) -> Vec<u8> {
+        // Allocating can grow the memory, which detaches any view made before.
+        let mut bytes = vec![0; self.engine.output_length(link)];
+        Self::view(self.engine.output(link).addr(), bytes.len()).copy_to(&mut bytes);
+        self.engine.consume_output(link);
+        bytes
     }
 
     fn send<'a>(&mut self, channel: u16, method: impl Into<Method<'a>>) {
@@ -71,11 +83,7 @@ impl Host {
         let mut event = self.engine.turn(self.now, self.now);
         while event != u32::from(Event::Idle) {
             events.push(event);
-            // Allocating can grow the memory, which detaches any view made before.
-            let start = output.len();
-            output.resize(start + self.engine.output_length(self.link), 0);
-            self.view(self.engine.output(self.link).addr(), output.len() - start).copy_to(&mut output[start..]);
-            self.engine.consume_output(self.link);
+            output.extend(self.read(self.link));
             event =
                 if event == u32::from(Event::Busy) { self.engine.turn(self.now, self.now) } else { self.engine.poll() };
         }
@@ -89,13 +97,21 @@ fn content(body: &[u8]) -> Vec<u8> {
     bytes
 }
 
-fn field(value: &JsValue, path: &str) -> JsValue {
-    path.split('.').fold(value.clone(), |value, key| Reflect::get(&value, &key.into()).unwrap())
+/// In a list, the path goes on in the first row.
+fn field<'a>(reply: &'a TableBuf, path: &str) -> Value<'a> {
+    path.split('.').fold(Value::Table(reply.as_table()), |value, key| {
+        let row = value.as_array().map_or(value, |rows| rows.iter().next().unwrap());
+        row.as_table().unwrap().get(key).unwrap()
+    })
+}
+
+fn look_at(queue: &str) -> [(&str, Value<'_>); 3] {
+    [("vhost", Value::text("/")), ("queue", Value::text(queue)), ("limit", Value::U8(9))]
 }
 
 #[wasm_bindgen_test]
 fn a_message_crosses_in_both_directions_while_the_memory_grows() {
-    let mut host = Host::connected("{}");
+    let mut host = Host::connected(&[]);
     let body: Vec<u8> = (0..3_000_000).map(|index| (index % 251) as u8).collect();
     host.publish(&body);
     host.send(1, BasicGet { queue: "jobs".into(), ..Default::default() });
@@ -108,43 +124,38 @@ fn a_message_crosses_in_both_directions_while_the_memory_grows() {
 }
 
 #[wasm_bindgen_test]
-fn reports_are_plain_objects_numbers_and_bytes() {
-    let mut host = Host::connected(r#"{ "broker": { "memoryLimit": 5000000000 } }"#);
+fn reports_have_numbers_past_32_bits_and_bytes() {
+    let mut host = Host::connected(&[("memoryLimit", Value::F64(5e9))]);
     host.publish(b"resize");
     host.settle();
 
-    let queues = host.request(r#"{ "queues": null }"#).unwrap();
-    assert!(Array::is_array(&queues));
-    assert_eq!(field(&queues, "0.name"), "jobs");
-    assert_eq!(field(&queues, "0.readyBytes").as_f64(), Some(6.0));
-    assert_eq!(field(&host.request(r#"{ "stats": null }"#).unwrap(), "memoryLimit").as_f64(), Some(5e9));
-    let waiting =
-        host.request(r#"{ "peek": { "vhost": "/", "queue": "jobs", "limit": 9, "partial": false } }"#).unwrap();
-    assert_eq!(field(&waiting, "0.message.content").dyn_into::<Uint8Array>().unwrap().to_vec(), b"resize");
+    let queues = host.request("queues", &[]);
+    assert_eq!(field(&queues, "answer.name"), Value::text("jobs"));
+    assert_eq!(field(&queues, "answer.readyBytes").as_number(), Some(6.0));
+    assert_eq!(field(&host.request("stats", &[]), "answer.memoryLimit").as_number(), Some(5e9));
+    assert_eq!(field(&host.request("peek", &look_at("jobs")), "answer.content"), Value::Bytes(b"resize"));
 }
 
 #[wasm_bindgen_test]
 fn the_hosts_clock_drives_expiry() {
-    let mut host = Host::connected("{}");
-    host.request(r#"{ "reportDrops": { "enabled": true } }"#).unwrap();
+    let mut host = Host::connected(&[]);
+    host.request("reportDrops", &[("enabled", Value::Bool(true))]);
     host.now = 250.5;
     host.publish(b"resize");
     host.settle();
-    assert_eq!(field(&host.request(r#"{ "status": null }"#).unwrap(), "deadline").as_f64(), Some(1250.5));
+    assert_eq!(field(&host.request("status", &[]), "answer.deadline"), Value::F64(1250.5));
 
     host.now = 1250.5;
     assert!(host.settle().0.contains(&Event::Drops.into()));
-    assert_eq!(field(&host.request(r#"{ "drops": null }"#).unwrap(), "0.reason"), "expired");
+    assert_eq!(field(&host.request("drops", &[]), "answer.reason"), Value::text("expired"));
 }
 
 #[wasm_bindgen_test]
-fn mistakes_are_errors_and_the_engine_goes_on() {
-    assert!(Host::create(r#"{ "broker": { "unroutable": "maybe" } }"#).is_err());
-    let mut host = Host::connected("{}");
-    assert!(host.request(r#"{ "dance": {} }"#).is_err());
-    let answer =
-        host.request(r#"{ "peek": { "vhost": "/", "queue": "nope", "limit": 1, "partial": false } }"#).unwrap();
-    assert_eq!(field(&answer, "refused"), "NOT_FOUND - no queue 'nope' in vhost '/'");
+fn mistakes_are_refused_and_the_engine_goes_on() {
+    let mut host = Host::connected(&[]);
+    assert_eq!(field(&host.request("dance", &[]), "refused"), Value::text("NOT_IMPLEMENTED - no such request"));
+    let reply = host.request("peek", &look_at("nope"));
+    assert_eq!(field(&reply, "refused"), Value::text("NOT_FOUND - no queue 'nope' in vhost '/'"));
     assert!(host.engine.input(host.link + 1, 8).is_null());
 
     host.send(0, ConnectionClose::default());

@@ -46,6 +46,15 @@ impl<'a> Value<'a> {
         })
     }
 
+    /// The value of a number of any kind.
+    pub fn as_number(self) -> Option<f64> {
+        match self {
+            Self::F32(number) => Some(number.into()),
+            Self::F64(number) => Some(number),
+            _ => self.as_integer().map(|number| number as f64),
+        }
+    }
+
     /// The bytes of a string.
     pub fn as_text(self) -> Option<&'a BStr> {
         if let Self::Text(text) = self { Some(text) } else { None }
@@ -166,7 +175,12 @@ impl<'a> Table<'a> {
 
     /// The first value under this key.
     pub fn get(self, key: impl AsRef<[u8]>) -> Option<Value<'a>> {
-        self.iter().find(|(name, _)| **name == *key.as_ref()).map(|(_, value)| value)
+        self.find(key.as_ref())
+    }
+
+    #[inline(never)]
+    fn find(self, key: &[u8]) -> Option<Value<'a>> {
+        self.iter().find(|(name, _)| **name == *key).map(|(_, value)| value)
     }
 
     /// A copy with tag `L` written as `l`, or `None` if there is no `L`. Several clients cannot read `L`.
@@ -244,6 +258,11 @@ impl<'a, K: AsRef<[u8]>> FromIterator<(K, Value<'a>)> for TableBuf {
 pub struct ArrayBuf(Vec<u8>);
 
 impl ArrayBuf {
+    /// Appends a value.
+    pub fn push(&mut self, value: Value) {
+        value.encode(&mut self.0);
+    }
+
     /// Borrows the array.
     pub fn as_array(&self) -> Array<'_> {
         Array(&self.0)
@@ -252,8 +271,8 @@ impl ArrayBuf {
 
 impl<'a> FromIterator<Value<'a>> for ArrayBuf {
     fn from_iter<I: IntoIterator<Item = Value<'a>>>(values: I) -> Self {
-        let mut bytes = Vec::new();
-        values.into_iter().for_each(|value| value.encode(&mut bytes));
-        Self(bytes)
+        let mut array = Self::default();
+        values.into_iter().for_each(|value| array.push(value));
+        array
     }
 }

@@ -80,6 +80,11 @@ impl<T> Arena<T> {
         self.slots.len()
     }
 
+    /// A copy, to go through while the values change.
+    pub fn ids(&self) -> Vec<Id<T>> {
+        self.iter().map(|(id, _)| id).collect()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (Id<T>, &T)> {
         self.slots.iter().map(|(index, (generation, value))| {
             (Id { index: index as u32, generation: *generation, kind: PhantomData }, value)

@@ -6,7 +6,7 @@ use leveret_codec::{Table, Value};
 use std::fmt::{self, Display};
 
 /// Ten years, in milliseconds.
-const LONGEST_EXPIRY: i64 = 315_360_000_000;
+pub(crate) const LONGEST_EXPIRY: i64 = 315_360_000_000;
 
 pub(crate) enum Check {
     Any,

@@ -109,8 +109,10 @@ impl Broker {
         let repliers = self.channels.iter().filter(|(_, channel)| channel.reply_consumer.is_some()).count();
         ensure(requesters == repliers, "a reply name has a channel")?;
 
-        let queue_timers =
-            self.queues.iter().flat_map(|(_, queue)| [queue.head_expires, queue.lease_ends, queue.retry_at]);
+        let queue_timers = self
+            .queues
+            .iter()
+            .flat_map(|(_, queue)| [queue.head_expires, queue.lease_ends, queue.retry_at, queue.watch.stall_check]);
         let deadlines = queue_timers.chain(self.channels.iter().map(|(_, channel)| channel.ack_deadline));
         ensure(deadlines.filter(|&deadline| deadline != NEVER).count() == self.timers.len(), "a timer has an owner")?;
         let outbound: BTreeSet<_> =

@@ -5,6 +5,7 @@ use crate::channel::Channel;
 use crate::connection::Connection;
 use crate::consume::Consumer;
 use crate::exit::Exit;
+use crate::faults::Faults;
 use crate::inspect::Totals;
 use crate::message::{Messages, SpareBuffers};
 use crate::names::{Keys, NameMap};
@@ -38,6 +39,10 @@ pub struct Broker {
     /// The last number given to an entry or a generated name.
     pub(crate) serial: u64,
     pub(crate) reports_drops: bool,
+    pub(crate) is_tracing: bool,
+    /// For the trace: the id of the publish or the entry that the message in hand comes from.
+    pub(crate) origin: RecordId,
+    pub(crate) faults: Faults,
 
     /// Whether it reports facts.
     pub(crate) is_durable: bool,
@@ -86,6 +91,9 @@ impl Broker {
             fuel: 0,
             serial: 0,
             reports_drops: false,
+            is_tracing: false,
+            origin: 0,
+            faults: Faults::default(),
             is_durable: false,
             restoring: None,
             in_doubt: 0,

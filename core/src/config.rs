@@ -1,10 +1,7 @@
 //! What a host chooses for the whole broker.
 
-use serde::Deserialize;
-
 /// What the publisher of a message that reaches no queue is told.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Unroutable {
     /// The publish is confirmed, as in RabbitMQ.
     #[default]
@@ -14,8 +11,7 @@ pub enum Unroutable {
 }
 
 /// Limits and defaults. Sizes are in bytes.
-#[derive(Debug, Clone, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Debug, Clone)]
 pub struct Config {
     /// Keys the hash maps and the generated names. Make it unpredictable if clients are not trusted.
     pub seed: [u32; 4],

@@ -130,9 +130,8 @@ impl Broker {
     #[inline]
     pub(crate) fn block_if_short(&mut self, id: ConnectionId, out: Out) {
         let is_disk = self.storage_room != StorageRoom::Plenty;
-        if (is_disk || self.memory_used() > self.config.memory_limit || !self.blocked.is_empty())
-            && self.blocked.insert(id)
-        {
+        let is_short = is_disk || self.memory_used() > self.config.memory_limit || self.faults.is_blocking;
+        if (is_short || !self.blocked.is_empty()) && self.blocked.insert(id) {
             let reason = if is_disk { "low on disk" } else { "low on memory" }.into();
             out.send(self.connections[id].address, &ConnectionBlocked { reason }.into(), None);
         }
@@ -141,6 +140,7 @@ impl Broker {
     /// Waits for a tenth of the limit to be free, so that publishers are not stopped and started for each message.
     pub(crate) fn unblock_if_relieved(&mut self, out: Out) {
         if self.storage_room == StorageRoom::Plenty
+            && !self.faults.is_blocking
             && self.memory_used() <= self.config.memory_limit - self.config.memory_limit / 10
         {
             for &id in std::mem::take(&mut self.blocked).iter() {

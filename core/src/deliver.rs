@@ -38,6 +38,7 @@ impl Broker {
             self.enforce_limits(id);
         }
         self.watch_head(id);
+        self.watch_for_stall(id);
     }
 
     #[inline]
@@ -223,6 +224,9 @@ impl Broker {
     }
 
     fn send(&mut self, id: ConsumerId, mut taken: Taken, out: Out) {
+        if self.is_tracing {
+            self.trace_send(id, taken.entry, out);
+        }
         let (Entry { id: entry_id, body, .. }, cache_is_full) = (taken.entry, self.cache_is_full());
         let consumer = &self.consumers[id];
         let (channel, queue) = (&mut self.channels[consumer.channel], &mut self.queues[consumer.queue]);

@@ -1,8 +1,7 @@
 //! Everything that the broker does to the world.
 
-use crate::{Fact, RecordId};
+use crate::{Fact, Hint, RecordId, Step};
 use leveret_codec::{BStr, Content, Method};
-use serde::Serialize;
 
 /// A channel of a client, in the host's terms.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,8 +24,7 @@ pub struct Confirm {
 }
 
 /// Why a message left its queue unacknowledged, or never reached one.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reason {
     /// No binding matched.
     Unroutable,
@@ -79,8 +77,7 @@ impl Reason {
 }
 
 /// Why a queue's dead-letter exchange did not save a message.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum DeadLetterFailure {
     /// The exchange does not exist.
     NoExchange,
@@ -88,6 +85,13 @@ pub enum DeadLetterFailure {
     NoRoute,
     /// It leads only to queues in which the message has already died, with no rejection since.
     Cycle,
+}
+
+impl DeadLetterFailure {
+    /// The name that reports use.
+    pub fn name(self) -> &'static str {
+        ["no_exchange", "no_route", "cycle"][self as usize]
+    }
 }
 
 /// A message as a client would receive it.
@@ -127,6 +131,12 @@ pub trait Effects {
     /// A message is gone without having been acknowledged. It is called only after
     /// [`Broker::report_drops`](crate::Broker::report_drops); drops are counted either way.
     fn dropped(&mut self, _dropped: Dropped) {}
+
+    /// Advice on a likely mistake of a client.
+    fn hint(&mut self, _hint: Hint) {}
+
+    /// A step in a message's life. It is called only after [`Broker::set_tracing`](crate::Broker::set_tracing).
+    fn trace(&mut self, _step: Step) {}
 
     /// Something to store. Only a broker that has been [restored](crate::Broker::restore) has any.
     fn record(&mut self, _fact: Fact) {}

@@ -1,10 +1,10 @@
 //! Hands a routed message to its queues.
 
 use crate::broker::{Broker, Out};
-use crate::message::{Handle, Message};
+use crate::message::{Encoded, Handle, Message};
 use crate::queue::{Entry, Overflow, Queue, QueueId, Taken};
 use crate::routing::Target;
-use crate::{ChannelId, Confirm, Envelope, Fact, Holding, Micros, NEVER, Reason, RecordId, Unroutable};
+use crate::{ChannelId, Confirm, Envelope, Fact, Holding, LifeEvent, Micros, NEVER, Reason, RecordId, Unroutable};
 use leveret_codec::method::{BasicDeliver, BasicReturn};
 
 /// How far one message's deliveries may overdraw a call's fuel.
@@ -32,7 +32,8 @@ impl Queue {
     /// Whether its copy of the message is to survive a restart.
     #[inline]
     pub fn stores(&self, publish: Publish) -> bool {
-        self.definition.record.is_some() && (publish.is_persistent || self.definition.is_quorum())
+        self.definition.record.is_some()
+            && (publish.is_persistent || self.definition.is_quorum() || self.definition.is_delay)
     }
 }
 
@@ -48,6 +49,9 @@ impl Broker {
         out: Out,
     ) -> Confirm {
         self.totals.published += 1;
+        if self.is_tracing {
+            self.trace_publish(id, message, out);
+        }
         let accepted = self.hand_over(message, publish, targets, Some(id), out).unwrap_or_else(|| {
             let channel = &self.channels[id];
             let Envelope { exchange, routing_key, content } = self.messages.get(message).envelope;
@@ -78,6 +82,7 @@ impl Broker {
             Target::Queue(id) => {
                 self.queues.get(id).is_some().then(|| self.enqueue(id, message, publish, publisher, out))
             }
+            Target::Delay(id) => self.queues.get(id).is_some().then(|| self.hold_back(id, message, publish, out)),
             Target::Requester(channel) => self.send_reply(channel?, message, out),
         });
         outcomes.reduce(|all, one| all && one)
@@ -91,7 +96,19 @@ impl Broker {
         let method =
             BasicDeliver { consumer_tag, delivery_tag: channel.last_tag, redelivered: false, exchange, routing_key };
         out.send(channel.address, &method.into(), Some(content));
+        if self.is_tracing {
+            self.trace_on_channel(LifeEvent::Delivered, id, message, out);
+        }
         Some(true)
+    }
+
+    /// Hands a copy that the broker has made to its targets. False if they are all gone.
+    pub(crate) fn pass_on(&mut self, copy: Encoded, publish: Publish, targets: &[Target], out: Out) -> bool {
+        let handle = self.messages.insert(copy);
+        self.burn(publish.size as usize + 256);
+        let has_target = self.hand_over(handle, publish, targets, None, out).is_some();
+        self.messages.release(handle, &mut self.spare_buffers);
+        has_target
     }
 
     #[inline]
@@ -130,9 +147,7 @@ impl Broker {
             self.deliver(consumer, Taken::fresh(entry, level), out);
             return true;
         }
-        if entry.body.is_stored() && self.should_page_out(id) {
-            entry.body = self.messages.page_out(entry.body, &mut self.spare_buffers);
-        }
+        self.page_out_if_short(id, &mut entry);
         self.queues[id].ready.push(entry, level, publish.size);
         if can_wait {
             self.postpone(id)
@@ -144,7 +159,14 @@ impl Broker {
 
     /// Makes an entry, and reports it if it is to be stored.
     #[inline]
-    fn enter(&mut self, queue: QueueId, message: Handle, expires: Micros, is_stored: bool, out: Out) -> Entry {
+    pub(crate) fn enter(
+        &mut self,
+        queue: QueueId,
+        message: Handle,
+        expires: Micros,
+        is_stored: bool,
+        out: Out,
+    ) -> Entry {
         let id = self.next_serial();
         self.totals.entered += 1;
         if is_stored && let Some(queue) = self.queues[queue].definition.record {
@@ -156,7 +178,11 @@ impl Broker {
                 first_of: self.unreported_copies.take(),
             });
         }
-        Entry { id, expires, body: self.messages.hold(message, is_stored) }
+        let entry = Entry { id, expires, body: self.messages.hold(message, is_stored) };
+        if self.is_tracing {
+            self.trace_entry(&self.queues[queue].definition, entry, out);
+        }
+        entry
     }
 
     #[inline]

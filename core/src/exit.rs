@@ -9,7 +9,7 @@ use crate::queue::{DeadLetter, Definition, Entry, Overflow, Parked, QueueId, Rea
 use crate::routing::Target;
 use crate::timers::Timer;
 use crate::x_death::Death;
-use crate::{ChannelId, DeadLetterFailure, Dropped, Envelope, Fact, Micros, NEVER, Reason};
+use crate::{ChannelId, DeadLetterFailure, Dropped, Envelope, Fact, LifeEvent, Micros, NEVER, Reason};
 use leveret_codec::method::TxCommitOk;
 use leveret_codec::{BStr, Content, Method};
 use std::sync::Arc;
@@ -120,6 +120,9 @@ impl Broker {
     ) {
         let (reason, dead_letter_failure) = cause;
         self.totals.dropped[reason as usize] += 1;
+        if self.is_tracing {
+            self.trace_exit(LifeEvent::Dropped, (vhost, queue), cause, message, out);
+        }
         if let Some(handle) = message.filter(|_| self.reports_drops) {
             out.dropped(Dropped {
                 reason,
@@ -181,8 +184,14 @@ impl Broker {
         self.page_in(&mut taken.entry);
         let entry = taken.entry;
         self.burn(if self.reports_drops { self.messages.body_size(entry.body) as usize } else { 0 });
+        self.origin = entry.id;
         let mut failure = None;
         if let Some(rule) = dead_letter_rule(definition, reason) {
+            if definition.is_delay {
+                let message = entry.body.handle().expect("a loaded message");
+                self.release_delayed(definition, rule.exchange.as_ref(), message, out);
+                return self.retire(entry, out);
+            }
             let must_arrive = rule.at_least_once && self.queues.get(id).is_some();
             match self.dead_letter(definition, rule, taken, reason, must_arrive, out) {
                 Ok(()) => {
@@ -191,12 +200,22 @@ impl Broker {
                     }
                     return self.retire(entry, out);
                 }
-                Err(_) if must_arrive => return self.park(id, taken, reason),
-                Err(why) => failure = Some(why),
+                Err(why) => {
+                    self.explain_dead_letter(id, rule, why, out);
+                    if must_arrive {
+                        return self.park(id, taken, reason);
+                    }
+                    failure = Some(why);
+                }
             }
         }
-        let (vhost, queue) = (definition.vhost_name.as_ref(), Some(definition.name.as_ref()));
-        self.discard(vhost, queue, (reason, failure), entry.body.handle(), out);
+        self.discard(
+            definition.vhost_name.as_ref(),
+            definition.queue_name(),
+            (reason, failure),
+            entry.body.handle(),
+            out,
+        );
         self.retire(entry, out);
     }
 
@@ -229,6 +248,7 @@ impl Broker {
         let failure = if targets.is_empty() { DeadLetterFailure::NoRoute } else { DeadLetterFailure::Cycle };
         targets.retain(|&target| match target {
             Target::Queue(queue) => !death.would_cycle_in(self.queues[queue].definition.name.as_ref()),
+            Target::Delay(_) => true,
             Target::Requester(channel) => channel.is_some(),
         });
         if targets.is_empty() {
@@ -241,10 +261,11 @@ impl Broker {
         // What a quorum queue held stays persistent, whatever its delivery mode says.
         let message = Message { is_persistent: message.is_persistent || source.is_quorum(), ..message };
         let (publish, copy) = (Publish::of(&message), message.encode(&mut self.spare_buffers));
-        let handle = self.messages.insert(copy);
-        self.burn(size + 256);
-        self.hand_over(handle, publish, &targets, None, out);
-        self.messages.release(handle, &mut self.spare_buffers);
+        if self.is_tracing {
+            let place = (source.vhost_name.as_ref(), source.queue_name());
+            self.trace_exit(LifeEvent::DeadLettered, place, (reason, None), taken.entry.body.handle(), out);
+        }
+        self.pass_on(copy, publish, &targets, out);
         self.totals.dead_lettered += 1;
         Ok(())
     }

@@ -16,7 +16,7 @@ pub type RecordId = u64;
 pub struct Holding {
     /// The copy's own id.
     pub id: RecordId,
-    /// The id of the queue's definition.
+    /// The id of the definition of its queue, or of the delayed exchange that holds it.
     pub queue: RecordId,
     /// When its TTL ends on the wall clock, or [`NEVER`].
     pub expires: Micros,
@@ -127,10 +127,19 @@ impl Restore<'_> {
         };
         broker.disconnect(broker.now, connection, out);
         broker.restoring = None;
-        if let (Method::QueueDeclare(declare), Ok(())) = (method, &result) {
-            self.queues.insert(id, broker.vhosts[broker.vhost_names[vhost]].queue(declare.queue)?);
+        result?;
+        let vhost = &broker.vhosts[broker.vhost_names[vhost]];
+        let home = match method {
+            Method::QueueDeclare(declare) => Some(vhost.queue(declare.queue)?),
+            Method::ExchangeDeclare(declare) => {
+                vhost.exchanges.get(declare.exchange).and_then(|&exchange| broker.exchanges[exchange].delay_queue)
+            }
+            _ => None,
+        };
+        if let Some(queue) = home {
+            self.queues.insert(id, queue);
         }
-        result
+        Ok(())
     }
 
     /// Takes back a [`Fact::Set`].
@@ -157,7 +166,9 @@ impl Restore<'_> {
         broker.totals.entered += 1;
         let queue = &mut broker.queues[id];
         let taken = Taken { returns: holding.deliveries, ..Taken::fresh(entry, queue.ready.level_for(priority)) };
-        if taken.returns == 0 {
+        if queue.definition.is_delay {
+            queue.ready.schedule(entry, body_size, broker.now.wall.saturating_sub(holding.expires));
+        } else if taken.returns == 0 {
             queue.ready.push(entry, taken.level, body_size);
         } else if taken.returns <= queue.definition.settings.delivery_limit {
             queue.ready.put_back(taken, body_size, holding.id, false);

@@ -90,6 +90,8 @@ pub struct WaitingInfo<'a> {
     pub redelivered: bool,
     /// When its TTL ends.
     pub expires: Option<Micros>,
+    /// The size of its body.
+    pub size: u32,
     /// What to [`fetch`](Broker::fetch) if the message is missing.
     pub id: RecordId,
     /// `None` if it is only on disk.
@@ -104,7 +106,7 @@ impl Broker {
 
     /// Every queue of every virtual host, in no useful order.
     pub fn queues(&self) -> impl Iterator<Item = QueueInfo<'_>> {
-        self.queues.iter().map(|(_, queue)| QueueInfo {
+        self.queues.iter().filter(|(_, queue)| !queue.definition.is_delay).map(|(_, queue)| QueueInfo {
             name: queue.definition.name.as_ref(),
             vhost: queue.definition.vhost_name.as_ref(),
             kind: queue.definition.settings.kind,
@@ -162,6 +164,7 @@ impl Broker {
         WaitingInfo {
             redelivered: taken.returns > 0 || taken.entry.id <= self.in_doubt,
             id: taken.entry.id,
+            size: self.messages.body_size(taken.entry.body),
             expires,
             message: self.envelope(&taken.entry),
         }

@@ -19,6 +19,17 @@ pub struct BindingInfo<'a> {
     pub arguments: Table<'a>,
 }
 
+/// An exchange.
+#[derive(Debug, Clone, Copy)]
+pub struct ExchangeInfo<'a> {
+    /// Its virtual host.
+    pub vhost: &'a BStr,
+    /// The method that would declare it.
+    pub declare: ExchangeDeclare<'a>,
+    /// How many messages wait in it, if it is a delayed exchange.
+    pub delayed: Option<u32>,
+}
+
 /// An open channel.
 #[derive(Debug, Clone, Copy)]
 pub struct ChannelInfo {
@@ -44,19 +55,20 @@ impl Broker {
         self.vhost_names.keys().map(AsRef::as_ref)
     }
 
-    /// Every exchange but the default ones, with its virtual host, as the method that would declare it.
-    pub fn exchanges(&self) -> impl Iterator<Item = (&BStr, ExchangeDeclare<'_>)> {
+    /// Every exchange but the default ones.
+    pub fn exchanges(&self) -> impl Iterator<Item = ExchangeInfo<'_>> {
         self.exchanges.iter().map(|(_, exchange)| {
             let declare = ExchangeDeclare {
                 exchange: exchange.name.as_ref(),
-                kind: exchange.routes.kind().into(),
+                kind: exchange.kind().into(),
                 durable: exchange.durable,
                 auto_delete: exchange.auto_delete,
                 internal: exchange.internal,
                 arguments: exchange.arguments.as_table(),
                 ..Default::default()
             };
-            (self.vhosts[exchange.vhost].name.as_ref(), declare)
+            let delayed = exchange.delay_queue.map(|queue| self.queues[queue].ready.len());
+            ExchangeInfo { vhost: self.vhosts[exchange.vhost].name.as_ref(), declare, delayed }
         })
     }
 

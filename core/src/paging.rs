@@ -122,9 +122,16 @@ impl Broker {
         self.messages.resident() > self.cache_size()
     }
 
-    /// Whether a stored message that joins this queue's backlog should be kept on disk only.
+    /// Keeps a stored message that joins this queue's backlog on disk only, if memory is better spent on others.
     #[inline]
-    pub(crate) fn should_page_out(&self, id: QueueId) -> bool {
+    pub(crate) fn page_out_if_short(&mut self, id: QueueId, entry: &mut Entry) {
+        if entry.body.is_stored() && self.should_page_out(id) {
+            entry.body = self.messages.page_out(entry.body, &mut self.spare_buffers);
+        }
+    }
+
+    #[inline]
+    fn should_page_out(&self, id: QueueId) -> bool {
         let (queue, cache) = (&self.queues[id], self.cache_size());
         let leaves_soon =
             queue.rota.subscribed > 0 && queue.ready.bytes() + u64::from(queue.ready.len()) * 128 < cache / 16;

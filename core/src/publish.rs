@@ -74,6 +74,9 @@ impl Broker {
             if transaction.bytes > LARGEST_TRANSACTION {
                 return Err(refusal!(PreconditionFailed, "the transaction is larger than {LARGEST_TRANSACTION} bytes"));
             }
+        } else if self.faults.nacks > 0 && matches!(self.channels[id].mode, Mode::Confirming { .. }) {
+            self.faults.nacks -= 1;
+            self.messages.release(handle, &mut self.spare_buffers);
         } else {
             confirm = self.distribute(id, handle, publish, &targets, out);
         }
@@ -89,7 +92,7 @@ impl Broker {
 
     #[inline]
     fn shortage(&self, publish: Publish, targets: &[Target]) -> Option<Reason> {
-        let would_store = |target: &Target| matches!(*target, Target::Queue(id) if self.queues[id].stores(publish));
+        let would_store = |target: &Target| matches!(*target, Target::Queue(id) | Target::Delay(id) if self.queues[id].stores(publish));
         if self.storage_room == StorageRoom::Reserved && targets.iter().any(would_store) {
             return Some(Reason::DiskLimit);
         }
@@ -99,6 +102,9 @@ impl Broker {
     /// A confirm channel gets a nack for a full disk. Any other publisher can only be told by closing its channel.
     #[cold]
     fn turn_away(&mut self, id: ChannelId, message: Handle, reason: Reason, out: Out) -> Result<(), Error> {
+        if self.is_tracing {
+            self.trace_publish(id, message, out);
+        }
         let vhost = self.vhosts[self.channels[id].vhost].name.clone();
         self.discard(vhost.as_ref(), None, (reason, None), Some(message), out);
         self.messages.release(message, &mut self.spare_buffers);
@@ -159,9 +165,12 @@ impl Broker {
     }
 }
 
+pub(crate) fn parse_integer(text: &BStr) -> Option<i64> {
+    str::from_utf8(text).ok()?.parse().ok()
+}
+
 fn parse_expiration(text: &BStr) -> Result<u64, Error> {
-    let number = str::from_utf8(text).ok().and_then(|text| text.parse::<i64>().ok());
-    match number.map(|millis| (millis, Check::Expiry.number_problem(millis))) {
+    match parse_integer(text).map(|millis| (millis, Check::Expiry.number_problem(millis))) {
         Some((millis, None)) => Ok(millis as u64),
         Some((_, Some(problem))) => Err(refusal!(PreconditionFailed, "invalid expiration '{text}': {problem}")),
         None => Err(refusal!(PreconditionFailed, "invalid expiration '{text}': no_integer")),

@@ -2,11 +2,12 @@
 
 use crate::broker::{Broker, Out};
 use crate::channel::Mode;
-use crate::consume::ConsumerId;
+use crate::consume::{Consumer, ConsumerId};
+use crate::hints::LOOP_RETURNS;
 use crate::queue::{QueueId, Taken};
 use crate::sorted::sort_by_key;
 use crate::unacked::Delivery;
-use crate::{ChannelId, Error, Reason, refusal};
+use crate::{ChannelId, Error, LifeEvent, Reason, refusal};
 use leveret_codec::method::TxRollbackOk;
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -33,21 +34,28 @@ impl Broker {
         id: ChannelId,
         tag: u64,
         multiple: bool,
-        outcome: Outcome,
+        mut outcome: Outcome,
         out: Out,
     ) -> Result<(), Error> {
-        let channel = &mut self.channels[id];
-        let unknown = || refusal!(PreconditionFailed, "unknown delivery tag {tag}");
+        let unacked = &mut self.channels[id].unacked;
         // Taking them is the only step that can fail, so a bad tag changes nothing.
         let (mut one, mut many);
-        let deliveries: &mut [Delivery] = if multiple {
-            many = channel.unacked.take_up_to(tag).ok_or_else(unknown)?;
-            &mut many
+        let taken = if multiple {
+            many = unacked.take_up_to(tag);
+            many.as_deref_mut()
         } else {
-            one = [channel.unacked.take(tag).ok_or_else(unknown)?];
-            &mut one
+            one = unacked.take(tag);
+            one.as_mut().map(std::slice::from_mut)
         };
-        match &mut channel.mode {
+        let Some(deliveries) = taken else {
+            self.explain_unknown_tag(id, tag, out);
+            return Err(refusal!(PreconditionFailed, "unknown delivery tag {tag}"));
+        };
+        if self.faults.lost_acks > 0 && outcome == Outcome::Ack {
+            self.faults.lost_acks -= 1;
+            outcome = Outcome::Requeue;
+        }
+        match &mut self.channels[id].mode {
             Mode::Transactional(transaction) => match transaction.settlements.last_mut() {
                 Some((last, earlier)) if *last == outcome => earlier.extend_from_slice(deliveries),
                 _ => transaction.settlements.push((outcome, deliveries.to_vec())),
@@ -61,7 +69,8 @@ impl Broker {
     /// served in between.
     pub(crate) fn ack_run(&mut self, id: ChannelId, mut tags: Range<u64>, out: Out) -> Result<(), Error> {
         let channel = &self.channels[id];
-        let is_simple = channel.window.limit == 0 && !matches!(channel.mode, Mode::Transactional(_));
+        let is_simple =
+            channel.window.limit == 0 && self.faults.lost_acks == 0 && !matches!(channel.mode, Mode::Transactional(_));
         while !tags.is_empty() {
             let mut run = None;
             while is_simple
@@ -124,8 +133,16 @@ impl Broker {
     }
 
     #[inline]
-    pub(crate) fn finish(&mut self, Delivery { mut taken, consumer, .. }: Delivery, outcome: Outcome, out: Out) {
-        let consumer = &mut self.consumers[consumer];
+    pub(crate) fn finish(
+        &mut self,
+        Delivery { mut taken, consumer: holder, .. }: Delivery,
+        outcome: Outcome,
+        out: Out,
+    ) {
+        if self.is_tracing && outcome == Outcome::Ack {
+            self.trace_delivery(LifeEvent::Acked, holder, taken.entry, out);
+        }
+        let consumer = &mut self.consumers[holder];
         consumer.held -= 1;
         let id = consumer.queue;
         // A queue can be deleted while a consumer still holds its messages.
@@ -142,18 +159,25 @@ impl Broker {
             _ if !exists => Reason::QueueDeleted,
             Outcome::Reject => Reason::Rejected,
             _ if taken.returns >= consumer.definition.settings.delivery_limit => Reason::DeliveryLimit,
-            _ => return self.put_back(id, taken, outcome),
+            _ => return self.put_back(holder, taken, outcome, out),
         };
         let definition = consumer.definition.clone();
         self.evict(id, definition, taken, reason);
     }
 
-    fn put_back(&mut self, id: QueueId, mut taken: Taken, outcome: Outcome) {
+    fn put_back(&mut self, holder: ConsumerId, mut taken: Taken, outcome: Outcome, out: Out) {
+        let Consumer { queue: id, channel, .. } = self.consumers[holder];
+        taken.returns = (taken.returns + 1).min(u32::MAX - 1);
+        if taken.returns.is_multiple_of(LOOP_RETURNS) {
+            self.explain_loop(id, channel, taken.returns, out);
+        }
+        if self.is_tracing {
+            self.trace_delivery(LifeEvent::Requeued, holder, taken.entry, out);
+        }
         let serial = self.next_serial();
         let queue = &mut self.queues[id];
         // With no limit to end it, a message that is always requeued would otherwise hold up the rest for ever.
         let to_back = outcome == Outcome::Requeue && queue.definition.settings.delivery_limit == u32::MAX;
-        taken.returns = (taken.returns + 1).min(u32::MAX - 1);
         queue.head_has_jumped = false;
         queue.ready.put_back(taken, self.messages.body_size(taken.entry.body), serial, to_back);
     }

@@ -15,6 +15,8 @@ pub(crate) enum Timer {
     Retry { queue: QueueId, is_early: bool },
     /// One of a channel's deliveries may have been held too long.
     AckTimeout(ChannelId),
+    /// A queue's consumers may have stalled.
+    Stall(QueueId),
 }
 
 #[derive(Default)]
@@ -72,6 +74,7 @@ impl Broker {
                 }
                 Timer::Lease(queue) => self.delete_queue(queue, None, out),
                 Timer::Retry { queue, .. } => self.release_parked(queue, None),
+                Timer::Stall(queue) => self.check_for_stall(queue, out),
                 Timer::AckTimeout(channel) => self.check_ack_timeout(channel, out),
             }
         }

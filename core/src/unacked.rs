@@ -41,6 +41,10 @@ impl Unacked {
         }
     }
 
+    pub fn holds(&self, tag: u64) -> bool {
+        self.find(tag).is_ok_and(|index| self.slots[index].1)
+    }
+
     #[inline]
     pub fn take(&mut self, tag: u64) -> Option<Delivery> {
         let index = self.find(tag).ok()?;

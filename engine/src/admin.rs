@@ -1,27 +1,25 @@
 //! What an operator asks: settings, virtual hosts, and lists of what exists.
 
 use crate::link::{Link, Phase};
+use crate::reports::{list, optional, row};
 use crate::{Engine, LinkId, Response};
-use leveret_codec::{ArrayBuf, Table, TableBuf, Value};
-use leveret_core::{Broker, Error, refusal};
-use serde::Deserialize;
-use serde_bytes::ByteBuf;
+use leveret_codec::{TableBuf, Value};
+use leveret_core::{Broker, Error, ExchangeInfo, refusal};
 
-/// A setting is the entries of a field table; see [`Broker::set`]. Lists come back as field tables too, in
+/// For a setting, see [`Broker::set`]. Lists come back in
 /// [`Response::Tables`], with the keys of RabbitMQ's management API.
-#[derive(Debug, Clone, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Debug, Clone)]
 #[allow(missing_docs)]
 pub enum AdminRequest {
     CheckSetting {
-        setting: ByteBuf,
+        setting: TableBuf,
     },
     Set {
-        setting: ByteBuf,
+        setting: TableBuf,
     },
     /// Answers whether there was one. A user's connections are closed.
     Unset {
-        setting: ByteBuf,
+        setting: TableBuf,
     },
     Settings,
     /// The user's setting, if there is one.
@@ -47,16 +45,8 @@ pub enum AdminRequest {
     Connections,
 }
 
-fn table(bytes: &[u8]) -> Result<Table<'_>, Error> {
-    Table::decode(bytes, 16).map_err(|error| refusal!(PreconditionFailed, "the setting cannot be read: {error}"))
-}
-
 fn tables(tables: impl Iterator<Item = TableBuf>) -> Response {
-    Response::Tables(tables.map(|table| ByteBuf::from(table.as_table().as_bytes())).collect())
-}
-
-fn entries(entries: &[(&str, Value)]) -> TableBuf {
-    entries.iter().copied().collect()
+    Response::Tables(tables.collect())
 }
 
 impl Engine {
@@ -64,13 +54,13 @@ impl Engine {
         let broker = &mut self.broker;
         Ok(match request {
             AdminRequest::CheckSetting { setting } => {
-                Broker::check_setting(table(&setting)?).map(|()| Response::Done)?
+                Broker::check_setting(setting.as_table()).map(|()| Response::Done)?
             }
             AdminRequest::Set { setting } => {
-                broker.set(self.now, table(&setting)?, &mut self.wire).map(|()| Response::Done)?
+                broker.set(self.now, setting.as_table(), &mut self.wire).map(|()| Response::Done)?
             }
             AdminRequest::Unset { setting } => {
-                let setting = table(&setting)?;
+                let setting = setting.as_table();
                 let existed = broker.unset(self.now, setting, &mut self.wire)?;
                 let user = setting.get("name").and_then(Value::as_text).unwrap_or_default();
                 if existed && setting.get("kind") == Some(Value::text("user")) {
@@ -94,20 +84,23 @@ impl Engine {
             AdminRequest::DeleteVhost { name } => {
                 Response::Yes(broker.delete_vhost(self.now, name.as_str().into(), &mut self.wire)?)
             }
-            AdminRequest::Vhosts => tables(broker.vhosts().map(|name| entries(&[("name", Value::Text(name))]))),
-            AdminRequest::Exchanges => tables(broker.exchanges().map(|(vhost, exchange)| {
-                entries(&[
-                    ("name", Value::Text(exchange.exchange)),
-                    ("vhost", Value::Text(vhost)),
-                    ("type", Value::Text(exchange.kind)),
-                    ("durable", Value::Bool(exchange.durable)),
-                    ("auto_delete", Value::Bool(exchange.auto_delete)),
-                    ("internal", Value::Bool(exchange.internal)),
-                    ("arguments", Value::Table(exchange.arguments)),
-                ])
-            })),
+            AdminRequest::Vhosts => tables(broker.vhosts().map(|name| row(&[("name", Value::Text(name))]))),
+            AdminRequest::Exchanges => {
+                tables(broker.exchanges().map(|ExchangeInfo { vhost, declare: exchange, delayed }| {
+                    row(&[
+                        ("name", Value::Text(exchange.exchange)),
+                        ("vhost", Value::Text(vhost)),
+                        ("type", Value::Text(exchange.kind)),
+                        ("durable", Value::Bool(exchange.durable)),
+                        ("auto_delete", Value::Bool(exchange.auto_delete)),
+                        ("internal", Value::Bool(exchange.internal)),
+                        ("arguments", Value::Table(exchange.arguments)),
+                        ("messages_delayed", optional(delayed.map(Value::U32))),
+                    ])
+                }))
+            }
             AdminRequest::Bindings => tables(broker.bindings().map(|binding| {
-                entries(&[
+                row(&[
                     ("source", Value::Text(binding.source)),
                     ("vhost", Value::Text(binding.vhost)),
                     ("destination", Value::Text(binding.destination)),
@@ -125,7 +118,7 @@ impl Engine {
     fn describe(&self, id: LinkId, link: &Link) -> Option<TableBuf> {
         let Phase::Running(connection) = link.phase else { return None };
         let describe = |channel: leveret_core::ChannelInfo| {
-            entries(&[
+            row(&[
                 ("number", Value::U16(channel.address.channel)),
                 ("prefetch_count", Value::U16(channel.prefetch)),
                 ("global_prefetch_count", Value::U16(channel.global_prefetch)),
@@ -135,9 +128,8 @@ impl Engine {
                 ("transactional", Value::Bool(channel.transactional)),
             ])
         };
-        let channels: Vec<_> = self.broker.channels(connection).map(describe).collect();
-        let channels: ArrayBuf = channels.iter().map(|channel| Value::Table(channel.as_table())).collect();
-        Some(entries(&[
+        let channels = list(&mut self.broker.channels(connection).map(describe));
+        Some(row(&[
             ("link", Value::U32(id)),
             ("name", Value::text(&link.name)),
             ("user", Value::text(&link.user)),

@@ -4,6 +4,7 @@
 mod admin;
 mod assembly;
 mod confirms;
+mod control;
 mod handshake;
 mod holding;
 mod inbox;
@@ -18,14 +19,14 @@ mod storage;
 mod wire;
 
 pub use admin::AdminRequest;
+pub use control::CONTROL;
 pub use journal::{Flaw, Layout, Operation, SegmentInfo, Survey};
 pub use liveness::TICK;
 pub use login::{Credentials, Remote};
-pub use request::{Request, Response};
+pub use request::{Look, Request, Response};
 pub use storage::{STORAGE, StorageRequest};
 
 use leveret_core::{Broker, Config, Micros, NEVER, RecordId, Time};
-use serde::Deserialize;
 use std::collections::VecDeque;
 use wire::Wire;
 
@@ -33,18 +34,16 @@ use wire::Wire;
 pub type LinkId = u32;
 
 /// How an engine is set up.
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Clone, Default)]
 pub struct Options {
     /// The broker's own settings.
     pub broker: Config,
-    /// Limits on each connection.
+    /// The limits of what the engine adds.
     pub limits: Limits,
 }
 
-/// Limits on each connection.
-#[derive(Debug, Clone, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+/// Limits on connections, and on the trace.
+#[derive(Debug, Clone)]
 pub struct Limits {
     /// The largest frame, in bytes.
     pub frame_max: u32,
@@ -56,6 +55,8 @@ pub struct Limits {
     pub handshake_timeout: u32,
     /// The most connections over networks.
     pub max_connections: u32,
+    /// How many steps the [trace](Request::Trace) keeps. With 0 there is none.
+    pub trace_steps: u32,
 }
 
 impl Default for Limits {
@@ -66,6 +67,7 @@ impl Default for Limits {
             heartbeat: 60,
             handshake_timeout: 10_000,
             max_connections: 10_000,
+            trace_steps: 0,
         }
     }
 }
@@ -91,6 +93,8 @@ pub enum Event {
     Storage,
     /// The link has [credentials](Request::Credentials) to check.
     Login(LinkId),
+    /// There are [hints](Request::Hints) to report.
+    Hints,
 }
 
 /// Packs an event for the bindings: its kind in the low four bits, and its link above them.
@@ -106,6 +110,7 @@ impl From<Event> for u32 {
             Event::Drops => 6,
             Event::Storage => 7,
             Event::Login(link) => 8 | link << 4,
+            Event::Hints => 9,
         }
     }
 }
@@ -131,6 +136,7 @@ pub struct Engine {
     remote_links: u32,
     status: Status,
     storage: storage::Storage,
+    control: control::Control,
     /// Messages that were fetched only for a look into a queue.
     looked_at: Vec<RecordId>,
 }
@@ -138,10 +144,14 @@ pub struct Engine {
 impl Engine {
     /// An empty broker with no links.
     pub fn new(options: Options) -> Self {
+        let (mut broker, mut wire) = (Broker::new(options.broker), Wire::default());
+        wire.trace_steps = options.limits.trace_steps as usize;
+        broker.set_tracing(wire.trace_steps > 0);
         Self {
-            broker: Broker::new(options.broker),
+            broker,
             limits: options.limits,
-            wire: Wire::default(),
+            wire,
+            control: Default::default(),
             now: Time::default(),
             readable: VecDeque::new(),
             status: Status { deadline: NEVER, awaited: false, is_blocking: false, memory_step: 0 },
@@ -153,8 +163,9 @@ impl Engine {
 
     /// Room for `length` more bytes from a client, which the caller must fill. `None` if there is no such link.
     pub fn input(&mut self, id: LinkId, length: usize) -> Option<&mut [u8]> {
-        if id == STORAGE {
-            return Some(self.storage.inbox.extend(length, &mut self.wire.spare_inboxes));
+        if id == STORAGE || id == CONTROL {
+            let inbox = if id == STORAGE { &mut self.storage.inbox } else { &mut self.control.inbox };
+            return Some(inbox.extend(length, &mut self.wire.spare_inboxes));
         }
         let link = self.wire.links.get_mut(id as usize)?;
         link.quiet.unheard = 0;
@@ -218,12 +229,13 @@ impl Engine {
         match (id, &self.wire.journal) {
             (STORAGE, Some(journal)) => journal.unwritten(),
             (STORAGE, None) => &self.storage.salvaged,
+            (CONTROL, _) => self.control.reply.as_table().as_bytes(),
             _ => self.wire.links.get(id as usize).map_or(&[], |link| link.output()),
         }
     }
 
     /// Discards the [output](Self::output), once the host has copied it.
     pub fn consume_output(&mut self, id: LinkId) {
-        self.wire.consume_output(id);
+        if id == CONTROL { self.control.reply = Default::default() } else { self.wire.consume_output(id) }
     }
 }

@@ -5,24 +5,20 @@ use crate::{Engine, Event, LinkId};
 use leveret_codec::method::{ConnectionStartOk, ConnectionTune};
 use leveret_codec::{BStr, Table, Value};
 use leveret_core::{Error, refusal};
-use serde::{Deserialize, Serialize};
-use serde_bytes::ByteBuf;
 
 /// What the host knows of a client on a network. A link without this is trusted.
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Clone, Default)]
 pub struct Remote {
     /// The name in its verified certificate, with which it may log in as `EXTERNAL`.
     pub identity: Option<String>,
 }
 
 /// What a client has offered.
-#[derive(Clone, Serialize)]
+#[derive(Clone)]
 pub struct Credentials {
-    user: String,
+    pub(crate) user: String,
     /// Missing if its certificate vouches for it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    password: Option<ByteBuf>,
+    pub(crate) password: Option<Vec<u8>>,
 }
 
 impl std::fmt::Debug for Credentials {
@@ -49,7 +45,7 @@ fn parse(mechanism: &BStr, response: &[u8], identity: Option<&String>) -> Option
         b"EXTERNAL" => (identity?.as_bytes(), None),
         _ => return None,
     };
-    Some(Credentials { user: str::from_utf8(user).ok()?.into(), password: password.map(ByteBuf::from) })
+    Some(Credentials { user: str::from_utf8(user).ok()?.into(), password: password.map(Vec::from) })
 }
 
 /// The same whatever was wrong, so that it does not tell which users exist.

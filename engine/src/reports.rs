@@ -1,171 +1,147 @@
-//! Owned copies of what the broker shows, shaped for JavaScript. Counts are `f64`, which both bindings pass as plain
-//! numbers, and properties and arguments stay encoded for the client's own decoder.
+//! What the broker shows, as field tables with the keys of the JavaScript API. Properties and arguments stay encoded.
 
-use leveret_core::{
-    DeadLetterFailure, Dropped, Envelope, Micros, QueueInfo, QueueType, Reason, Totals, UnackedInfo, WaitingInfo,
-};
-use serde::Serialize;
-use serde_bytes::ByteBuf;
+use leveret_codec::{ArrayBuf, BStr, Properties, TableBuf, Value};
+use leveret_core::{Broker, Dropped, Envelope, Hint, Micros, QueueInfo, Reason, Step, UnackedInfo, WaitingInfo};
 
 pub(crate) fn millis(micros: Micros) -> f64 {
     micros as f64 / 1000.0
 }
 
-#[derive(Debug, Clone, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct MessageReport {
-    exchange: String,
-    routing_key: String,
-    properties: ByteBuf,
-    content: ByteBuf,
+/// Leaves out the values that are void.
+#[inline(never)]
+pub(crate) fn row(entries: &[(&str, Value)]) -> TableBuf {
+    entries.iter().copied().filter(|(_, value)| !matches!(value, Value::Void)).collect()
 }
 
-impl From<Envelope<'_>> for MessageReport {
-    fn from(message: Envelope) -> Self {
-        Self {
-            exchange: message.exchange.to_string(),
-            routing_key: message.routing_key.to_string(),
-            properties: ByteBuf::from(message.content.properties),
-            content: ByteBuf::from(message.content.body),
-        }
+#[inline(never)]
+pub(crate) fn list(rows: &mut dyn Iterator<Item = TableBuf>) -> ArrayBuf {
+    let mut list = ArrayBuf::default();
+    rows.for_each(|row| list.push(Value::Table(row.as_table())));
+    list
+}
+
+pub(crate) fn count(number: u64) -> Value<'static> {
+    Value::I64(number as i64)
+}
+
+pub(crate) fn optional(value: Option<Value>) -> Value {
+    value.unwrap_or(Value::Void)
+}
+
+fn name(name: Option<&BStr>) -> Value<'_> {
+    name.map_or(Value::Void, Value::Text)
+}
+
+/// These entries, and then the message's.
+#[inline(never)]
+fn with_message(entries: &[(&str, Value)], message: Envelope) -> TableBuf {
+    let mut table = row(entries);
+    table.push("exchange", Value::Text(message.exchange));
+    table.push("routingKey", Value::Text(message.routing_key));
+    table.push("properties", Value::Bytes(message.content.properties));
+    table.push("content", Value::Bytes(message.content.body));
+    table
+}
+
+pub(crate) fn dropped(dropped: Dropped) -> TableBuf {
+    let entries = [
+        ("reason", Value::text(dropped.reason.name())),
+        ("deadLetterFailure", name(dropped.dead_letter_failure.map(|failure| failure.name().into()))),
+        ("vhost", Value::Text(dropped.vhost)),
+        ("queue", name(dropped.queue)),
+    ];
+    with_message(&entries, dropped.message)
+}
+
+pub(crate) fn queue(queue: QueueInfo) -> TableBuf {
+    row(&[
+        ("name", Value::Text(queue.name)),
+        ("vhost", Value::Text(queue.vhost)),
+        ("ready", Value::U32(queue.ready)),
+        ("unacked", Value::U32(queue.unacked)),
+        ("consumers", Value::U32(queue.consumers)),
+        ("readyBytes", count(queue.ready_bytes)),
+        ("parked", Value::U32(queue.parked)),
+        ("type", Value::text(queue.kind.name())),
+        ("durable", Value::Bool(queue.durable)),
+        ("exclusive", Value::Bool(queue.exclusive)),
+        ("autoDelete", Value::Bool(queue.auto_delete)),
+        ("arguments", Value::Table(queue.arguments)),
+        ("policy", name(queue.policy)),
+        ("enqueued", count(queue.counts.enqueued)),
+        ("delivered", count(queue.counts.delivered)),
+        ("redelivered", count(queue.counts.redelivered)),
+        ("acked", count(queue.counts.acked)),
+    ])
+}
+
+/// `None` if the message is on disk.
+pub(crate) fn waiting(info: WaitingInfo, now: Micros) -> Option<TableBuf> {
+    let expires_in = info.expires.map(|expires| Value::F64(millis(expires.saturating_sub(now))));
+    let entries = [("redelivered", Value::Bool(info.redelivered)), ("expiresIn", optional(expires_in))];
+    Some(with_message(&entries, info.message?))
+}
+
+pub(crate) fn unacked(info: UnackedInfo, connection: &str, now: Micros) -> Option<TableBuf> {
+    let mut table = waiting(info.waiting, now)?;
+    table.push("connection", Value::text(connection));
+    table.push("channel", Value::U16(info.holder.channel));
+    if let Some(tag) = info.consumer_tag {
+        table.push("consumerTag", Value::Text(tag));
     }
+    table.push("deliveryTag", count(info.delivery_tag));
+    table.push("heldFor", Value::F64(millis(now - info.since)));
+    Some(table)
 }
 
-#[derive(Debug, Clone, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct DropReport {
-    reason: Reason,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    dead_letter_failure: Option<DeadLetterFailure>,
-    vhost: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    queue: Option<String>,
-    message: MessageReport,
+pub(crate) fn stats(broker: &Broker) -> TableBuf {
+    let totals = broker.totals();
+    let mut dropped = TableBuf::default();
+    Reason::ALL.iter().for_each(|&reason| dropped.push(reason.name(), count(totals.dropped(reason))));
+    row(&[
+        ("published", count(totals.published)),
+        ("deadLettered", count(totals.dead_lettered)),
+        ("delayed", count(broker.exchanges().map(|exchange| u64::from(exchange.delayed.unwrap_or(0))).sum())),
+        ("connectionsOpened", count(totals.connections_opened)),
+        ("channelsOpened", count(totals.channels_opened)),
+        ("dropped", Value::Table(dropped.as_table())),
+        ("memoryUsed", count(broker.memory_used())),
+        ("memoryLimit", count(broker.config().memory_limit)),
+    ])
 }
 
-impl From<Dropped<'_>> for DropReport {
-    fn from(dropped: Dropped) -> Self {
-        Self {
-            reason: dropped.reason,
-            dead_letter_failure: dropped.dead_letter_failure,
-            vhost: dropped.vhost.to_string(),
-            queue: dropped.queue.map(ToString::to_string),
-            message: dropped.message.into(),
-        }
-    }
+pub(crate) fn hint(hint: Hint, connection: Option<&BStr>) -> TableBuf {
+    row(&[
+        ("code", Value::text(hint.mistake.name())),
+        ("text", Value::text(hint.text)),
+        ("vhost", Value::Text(hint.vhost)),
+        ("queue", name(hint.queue)),
+        ("connection", name(connection)),
+        ("link", optional(hint.client.map(|client| Value::U32(client.peer)))),
+        ("channel", optional(hint.client.map(|client| Value::U16(client.channel)))),
+    ])
 }
 
-#[derive(Debug, Clone, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct QueueReport {
-    name: String,
-    vhost: String,
-    ready: u32,
-    unacked: u32,
-    consumers: u32,
-    ready_bytes: f64,
-    parked: u32,
-    r#type: QueueType,
-    durable: bool,
-    exclusive: bool,
-    auto_delete: bool,
-    arguments: ByteBuf,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    policy: Option<String>,
-    enqueued: f64,
-    delivered: f64,
-    redelivered: f64,
-    acked: f64,
-}
-
-impl From<QueueInfo<'_>> for QueueReport {
-    fn from(queue: QueueInfo) -> Self {
-        Self {
-            name: queue.name.to_string(),
-            vhost: queue.vhost.to_string(),
-            ready: queue.ready,
-            unacked: queue.unacked,
-            consumers: queue.consumers,
-            ready_bytes: queue.ready_bytes as f64,
-            parked: queue.parked,
-            r#type: queue.kind,
-            durable: queue.durable,
-            exclusive: queue.exclusive,
-            auto_delete: queue.auto_delete,
-            arguments: ByteBuf::from(queue.arguments.as_bytes()),
-            policy: queue.policy.map(ToString::to_string),
-            enqueued: queue.counts.enqueued as f64,
-            delivered: queue.counts.delivered as f64,
-            redelivered: queue.counts.redelivered as f64,
-            acked: queue.counts.acked as f64,
-        }
-    }
-}
-
-#[derive(Debug, Clone, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct WaitingReport {
-    redelivered: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    expires_in: Option<f64>,
-    message: MessageReport,
-}
-
-impl WaitingReport {
-    /// `None` if the message is on disk.
-    pub(crate) fn new(info: WaitingInfo, now: Micros) -> Option<Self> {
-        let expires_in = info.expires.map(|expires| millis(expires.saturating_sub(now)));
-        Some(Self { redelivered: info.redelivered, expires_in, message: info.message?.into() })
-    }
-}
-
-#[derive(Debug, Clone, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct UnackedReport {
-    connection: String,
-    channel: u16,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    consumer_tag: Option<String>,
-    delivery_tag: f64,
-    held_for: f64,
-    waiting: WaitingReport,
-}
-
-impl UnackedReport {
-    pub(crate) fn new(info: UnackedInfo, connection: String, now: Micros) -> Option<Self> {
-        Some(Self {
-            connection,
-            channel: info.holder.channel,
-            consumer_tag: info.consumer_tag.map(ToString::to_string),
-            delivery_tag: info.delivery_tag as f64,
-            held_for: millis(now - info.since),
-            waiting: WaitingReport::new(info.waiting, now)?,
-        })
-    }
-}
-
-#[derive(Debug, Clone, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct StatsReport {
-    published: f64,
-    dead_lettered: f64,
-    connections_opened: f64,
-    channels_opened: f64,
-    dropped: Vec<(Reason, f64)>,
-    memory_used: f64,
-    memory_limit: f64,
-}
-
-impl StatsReport {
-    pub(crate) fn new(totals: &Totals, memory_used: u64, memory_limit: u64) -> Self {
-        Self {
-            published: totals.published as f64,
-            dead_lettered: totals.dead_lettered as f64,
-            connections_opened: totals.connections_opened as f64,
-            channels_opened: totals.channels_opened as f64,
-            dropped: Reason::ALL.map(|reason| (reason, totals.dropped(reason) as f64)).into(),
-            memory_used: memory_used as f64,
-            memory_limit: memory_limit as f64,
-        }
-    }
+/// It has no body and no headers, so that a step's size is bounded.
+pub(crate) fn step(step: Step, connection: Option<&BStr>) -> TableBuf {
+    let properties = step.message.and_then(|message| Properties::decode(message.content.properties, u8::MAX).ok());
+    let properties = properties.unwrap_or_default();
+    row(&[
+        ("step", Value::text(step.event.name())),
+        ("at", Value::F64(millis(step.at))),
+        ("id", count(step.id)),
+        ("origin", count(step.origin)),
+        ("vhost", Value::Text(step.vhost)),
+        ("queue", name(step.queue)),
+        ("connection", name(connection)),
+        ("channel", optional(step.client.map(|client| Value::U16(client.channel)))),
+        ("consumerTag", name(step.consumer_tag)),
+        ("reason", name(step.reason.map(|reason| reason.name().into()))),
+        ("deadLetterFailure", name(step.dead_letter_failure.map(|failure| failure.name().into()))),
+        ("exchange", name(step.message.map(|message| message.exchange))),
+        ("routingKey", name(step.message.map(|message| message.routing_key))),
+        ("size", optional(step.message.map(|message| count(message.content.body.len() as u64)))),
+        ("messageId", name(properties.message_id)),
+        ("correlationId", name(properties.correlation_id)),
+    ])
 }

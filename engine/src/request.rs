@@ -1,17 +1,30 @@
-//! Everything that a host asks off the message path. Both bindings pass these through serde.
+//! Everything that a host asks off the message path.
 
 use crate::link::{Link, Phase};
-use crate::reports::*;
+use crate::reports::{self, millis};
 use crate::{
     AdminRequest, Credentials, Engine, Event, Limits, LinkId, Operation, Remote, SegmentInfo, StorageRequest, Survey,
 };
-use leveret_core::{Error, NEVER, RecordId, refusal};
-use serde::{Deserialize, Serialize};
-use serde_bytes::ByteBuf;
+use leveret_codec::TableBuf;
+use leveret_core::{Error, Fault, NEVER, RecordId, UnackedInfo, WaitingInfo, refusal};
+
+/// A list of messages ends once their bodies take this many bytes.
+const LONGEST_LIST: u64 = 256 << 20;
+
+/// Which messages to list. If some are on disk, the answer is [`Response::Done`]: ask again when the storage has read
+/// them.
+#[derive(Debug, Clone)]
+#[allow(missing_docs)]
+pub struct Look {
+    pub vhost: String,
+    pub queue: String,
+    pub limit: u32,
+    /// Answer at once, with those before the first that is on disk.
+    pub partial: bool,
+}
 
 /// A question or an order from the host.
-#[derive(Debug, Clone, Deserialize)]
-#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[derive(Debug, Clone)]
 #[allow(missing_docs)]
 pub enum Request {
     /// Starts a link, and answers with its number.
@@ -42,18 +55,24 @@ pub enum Request {
     Drops,
     /// Every queue.
     Queues,
-    /// The first ready messages of a queue. If some are on disk, the answer is [`Response::Done`]: ask again when the
-    /// storage has read them, or ask with `partial` for those before the first that is.
-    Peek { vhost: String, queue: String, limit: u32, partial: bool },
-    /// The oldest unacked messages of a queue, in the same way.
-    Unacked { vhost: String, queue: String, limit: u32, partial: bool },
+    /// The first ready messages of a queue.
+    Peek(Look),
+    /// The oldest unacked messages of a queue.
+    Unacked(Look),
+    /// The hints since the last time.
+    Hints,
+    /// The steps that the trace still has, oldest first.
+    Trace,
+    /// Makes something go wrong, for a test.
+    Inject(Fault),
+    /// Ends the link without a word, as a broken network does.
+    Cut { link: LinkId },
     /// The broker's counters.
     Stats,
 }
 
 /// The answer to a [`Request`].
-#[derive(Debug, Clone, Serialize)]
-#[serde(untagged, rename_all_fields = "camelCase")]
+#[derive(Debug, Clone)]
 #[allow(missing_docs)]
 pub enum Response {
     Done,
@@ -65,28 +84,43 @@ pub enum Response {
         awaited: bool,
         /// Whether a publisher waits for room.
         is_blocking: bool,
-        memory_used: f64,
-        memory_limit: f64,
-        memory_ceiling: f64,
+        memory_used: u64,
+        memory_limit: u64,
+        memory_ceiling: u64,
     },
-    Drops(Vec<DropReport>),
-    Queues(Vec<QueueReport>),
-    Peek(Vec<WaitingReport>),
-    Unacked(Vec<UnackedReport>),
-    Stats(StatsReport),
     Yes(bool),
     Credentials(Credentials),
-    /// The entries of each table.
-    Tables(Vec<ByteBuf>),
+    Table(TableBuf),
+    Tables(Vec<TableBuf>),
     Survey(Survey),
     Operations(Vec<Operation>),
     Segments(Vec<SegmentInfo>),
     /// The number of a batch of the journal.
-    Batch(f64),
-    /// A refusal, as the bindings pass it on. What they throw means that the engine is broken.
-    Refused {
-        refused: String,
-    },
+    Batch(u64),
+}
+
+#[derive(Default)]
+struct Listing {
+    /// Of the messages before the first that is on disk.
+    reports: Vec<TableBuf>,
+    missing: Vec<RecordId>,
+}
+
+impl Listing {
+    fn of(messages: &mut dyn Iterator<Item = (WaitingInfo, Option<TableBuf>)>) -> Self {
+        let (mut listing, mut bytes) = (Self::default(), 0);
+        while bytes < LONGEST_LIST
+            && let Some((info, report)) = messages.next()
+        {
+            bytes += u64::from(info.size);
+            match report {
+                Some(report) if listing.missing.is_empty() => listing.reports.push(report),
+                Some(_) => {}
+                None => listing.missing.push(info.id),
+            }
+        }
+        listing
+    }
 }
 
 impl Engine {
@@ -137,52 +171,49 @@ impl Engine {
                 deadline: if self.status.deadline == NEVER { f64::INFINITY } else { millis(self.status.deadline) },
                 is_blocking: self.status.is_blocking,
                 awaited: self.status.awaited,
-                memory_used: self.broker.memory_used() as f64,
-                memory_limit: self.broker.config().memory_limit as f64,
-                memory_ceiling: self.broker.config().memory_ceiling() as f64,
+                memory_used: self.broker.memory_used(),
+                memory_limit: self.broker.config().memory_limit,
+                memory_ceiling: self.broker.config().memory_ceiling(),
             },
             Request::ReportDrops { enabled } => {
                 self.broker.report_drops(enabled);
                 self.wire.drops = enabled.then(|| self.wire.drops.take().unwrap_or_default());
                 Response::Done
             }
-            Request::Drops => Response::Drops(self.wire.drops.as_mut().map(std::mem::take).unwrap_or_default()),
-            Request::Queues => Response::Queues(self.broker.queues().map(Into::into).collect()),
-            Request::Peek { vhost, queue, limit, partial } => {
+            Request::Drops => Response::Tables(self.wire.drops.as_mut().map(std::mem::take).unwrap_or_default()),
+            Request::Hints => Response::Tables(std::mem::take(&mut self.wire.hints)),
+            Request::Trace => Response::Tables(self.wire.trace.iter().cloned().collect()),
+            Request::Queues => Response::Tables(self.broker.queues().map(reports::queue).collect()),
+            Request::Peek(Look { vhost, queue, limit, partial }) => {
                 let found = self.broker.peek(vhost.as_str().into(), queue.as_str().into())?.take(limit as usize);
-                let reports = found.map(|info| (info.id, WaitingReport::new(info, now))).collect();
-                self.once_loaded(reports, partial).map_or(Response::Done, Response::Peek)
+                let listing = Listing::of(&mut found.map(|info| (info, reports::waiting(info, now))));
+                self.once_loaded(listing, partial)
             }
-            Request::Unacked { vhost, queue, limit, partial } => {
+            Request::Unacked(Look { vhost, queue, limit, partial }) => {
                 let held = self.broker.unacked(vhost.as_str().into(), queue.as_str().into(), limit as usize)?;
-                let name = |peer: LinkId| self.wire.links[peer as usize].name.clone();
-                let reports = held
-                    .into_iter()
-                    .map(|info| (info.waiting.id, UnackedReport::new(info, name(info.holder.peer), now)));
-                self.once_loaded(reports.collect(), partial).map_or(Response::Done, Response::Unacked)
+                let report =
+                    |info: UnackedInfo| reports::unacked(info, &self.wire.links[info.holder.peer as usize].name, now);
+                let listing = Listing::of(&mut held.into_iter().map(|info| (info.waiting, report(info))));
+                self.once_loaded(listing, partial)
             }
-            Request::Stats => {
-                let broker = &self.broker;
-                Response::Stats(StatsReport::new(broker.totals(), broker.memory_used(), broker.config().memory_limit))
+            Request::Stats => Response::Table(reports::stats(&self.broker)),
+            Request::Inject(fault) => {
+                self.broker.inject(self.now, fault, &mut self.wire);
+                Response::Done
             }
+            Request::Cut { link } => self.cut(link).map(|()| Response::Done)?,
         })
     }
 
-    /// As [`request`](Self::request), with a refusal as one more kind of answer.
-    pub fn answer(&mut self, request: Request) -> Response {
-        self.request(request).unwrap_or_else(|error| Response::Refused { refused: error.to_string() })
-    }
-
-    /// The reports, or `None` after asking for the messages that they lack.
-    fn once_loaded<T>(&mut self, reports: Vec<(RecordId, Option<T>)>, partial: bool) -> Option<Vec<T>> {
-        let missing: Vec<_> = reports.iter().filter(|(_, report)| report.is_none()).map(|(id, _)| *id).collect();
+    /// The reports, or `Done` after asking for the messages that they lack.
+    fn once_loaded(&mut self, Listing { reports, missing }: Listing, partial: bool) -> Response {
         if missing.is_empty() || partial {
             self.looked_at.drain(..).for_each(|id| self.broker.unload(id));
-            return Some(reports.into_iter().map_while(|(_, report)| report).collect());
+            return Response::Tables(reports);
         }
         missing.iter().for_each(|&id| self.broker.fetch(id, &mut self.wire));
         self.looked_at.extend(missing);
-        None
+        Response::Done
     }
 
     fn pause(&mut self, only: Option<LinkId>, is_paused: bool) {
@@ -206,10 +237,15 @@ impl Engine {
         links.into_iter().for_each(|id| self.refuse(id, error, (0, 0)));
     }
 
-    fn close_link(&mut self, link: LinkId) -> Result<(), Error> {
+    fn cut(&mut self, link: LinkId) -> Result<(), Error> {
         self.check_link(link)?;
         self.disconnect(link);
         self.wire.end(link);
+        Ok(())
+    }
+
+    fn close_link(&mut self, link: LinkId) -> Result<(), Error> {
+        self.cut(link)?;
         self.remote_links -= u32::from(self.wire.links.remove(link as usize).remote.is_some());
         self.readable.retain(|&id| id != link);
         let mentions = [Event::Output(link), Event::Backlogged(link), Event::Ended(link), Event::Login(link)];

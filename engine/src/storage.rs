@@ -4,7 +4,6 @@ use crate::inbox::Inbox;
 use crate::journal::{Flaw, Layout, Operation, Recovery, SPARE, SegmentInfo, Survey};
 use crate::{Engine, Event, LinkId, Response};
 use leveret_core::{Error, refusal};
-use serde::Deserialize;
 
 /// The link through which the journal's bytes pass.
 pub const STORAGE: LinkId = (1 << 24) - 1;
@@ -13,8 +12,7 @@ pub const STORAGE: LinkId = (1 << 24) - 1;
 ///
 /// To open one, send `Recover`, then give every segment's bytes in order to [`STORAGE`] with a `Scan` after each piece,
 /// and then send `Finish`. From then on, answer [`Event::Storage`] with `Operations`, and each of those with `Done`.
-#[derive(Debug, Clone, Deserialize)]
-#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[derive(Debug, Clone)]
 #[allow(missing_docs)]
 pub enum StorageRequest {
     /// With `salvage`, the layout is that of the new store.
@@ -104,15 +102,15 @@ impl Engine {
                 }
                 let durable = journal.durable();
                 self.wire.release_held();
-                return Ok(Response::Batch(durable as f64));
+                return Ok(Response::Batch(durable));
             }
             (StorageRequest::Free { bytes }, _, Some(journal)) => journal.free = bytes as u64,
             (StorageRequest::Failed { reason }, ..) => {
                 self.wire.abandon_journal();
                 self.close_all(&refusal!(InternalError, "{reason}"));
             }
-            (StorageRequest::Flush, _, Some(journal)) => return Ok(Response::Batch(journal.flush() as f64)),
-            (StorageRequest::Close, _, Some(journal)) => return Ok(Response::Batch(journal.close() as f64)),
+            (StorageRequest::Flush, _, Some(journal)) => return Ok(Response::Batch(journal.flush())),
+            (StorageRequest::Close, _, Some(journal)) => return Ok(Response::Batch(journal.close())),
             (StorageRequest::Pin, _, Some(journal)) => {
                 journal.pins += 1;
                 return Ok(Response::Segments(journal.durable_segments()));

@@ -3,20 +3,27 @@
 use crate::inbox::Spares;
 use crate::journal::Journal;
 use crate::link::{Channel, Link, Phase};
-use crate::reports::DropReport;
+use crate::reports;
 use crate::{Event, LinkId};
-use leveret_codec::{Content, Method, frame};
+use leveret_codec::{BStr, Content, Method, TableBuf, frame};
 use leveret_core::sorted::SortedSet;
-use leveret_core::{Address, Confirm, Dropped, Effects, Fact, Micros, RecordId};
+use leveret_core::{Address, Confirm, Dropped, Effects, Fact, Hint, Micros, RecordId, Step};
 use slab::Slab;
 use std::collections::VecDeque;
+
+/// More hints than this between two looks by the host are left out.
+const MOST_HINTS: usize = 64;
 
 #[derive(Default)]
 pub(crate) struct Wire {
     pub links: Slab<Link>,
     pub events: VecDeque<Event>,
     /// `None` while the host does not listen for them.
-    pub drops: Option<Vec<DropReport>>,
+    pub drops: Option<Vec<TableBuf>>,
+    pub hints: Vec<TableBuf>,
+    /// The latest steps, and how many of them to keep.
+    pub trace: VecDeque<TableBuf>,
+    pub trace_steps: usize,
     /// Counts the bytes made for the host, which is how a turn measures its work.
     pub produced: u64,
     /// The bytes of all unfinished publishes.
@@ -55,6 +62,10 @@ impl Wire {
 
     pub fn reply<'a>(&mut self, peer: LinkId, channel: u16, method: impl Into<Method<'a>>) {
         self.send(Address { peer, channel }, &method.into(), None);
+    }
+
+    fn name_of(&self, client: Option<Address>) -> Option<&BStr> {
+        Some(self.links.get(client?.peer as usize)?.name.as_str().into())
     }
 
     pub fn consume_output(&mut self, id: LinkId) {
@@ -152,6 +163,23 @@ impl Effects for Wire {
             self.events.push_back(Event::Drops);
         }
         self.produced += 256 + dropped.message.content.body.len() as u64;
-        drops.push(dropped.into());
+        drops.push(reports::dropped(dropped));
+    }
+
+    fn hint(&mut self, hint: Hint) {
+        if self.hints.is_empty() {
+            // First, so that a client has its hint when it reads the refusal.
+            self.events.push_front(Event::Hints);
+        }
+        if self.hints.len() < MOST_HINTS {
+            self.hints.push(reports::hint(hint, self.name_of(hint.client)));
+        }
+    }
+
+    fn trace(&mut self, step: Step) {
+        if self.trace.len() >= self.trace_steps {
+            self.trace.pop_front();
+        }
+        self.trace.push_back(reports::step(step, self.name_of(step.client)));
     }
 }

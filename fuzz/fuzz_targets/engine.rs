@@ -46,6 +46,6 @@ fn check_nothing_leaks(mut scene: Scene) {
     let host = &mut scene.host;
     host.engine.request(Request::Admin(AdminRequest::DeleteVhost { name: VHOST.into() })).expect("a deletion");
     host.settle();
-    let Response::Status { memory_used, .. } = host.engine.answer(Request::Status {}) else { panic!("no status") };
+    let Ok(Response::Status { memory_used, .. }) = host.engine.request(Request::Status {}) else { panic!("no status") };
     assert_eq!(memory_used, 0.0, "a message outlives every queue and client");
 }

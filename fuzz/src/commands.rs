@@ -11,6 +11,7 @@ pub const QUEUES: &[&str] = &["a", "b", "c", "a", "b", "d", "", "amq.rabbitmq.re
 const EXCHANGES: &[&str] = &["", "", "", "x", "y", "amq.fanout", "amq.topic", "amq.headers"];
 const KEYS: &[&str] = &["a", "b", "c", "a", "d", "", "a.b", "#", "*.b", "a.#.b"];
 const KINDS: &[&str] = &["direct", "fanout", "topic", "headers"];
+const DECLARED_KINDS: &[&str] = &["direct", "fanout", "topic", "headers", "x-delayed-message", "x-delayed-message"];
 const TAGS: &[&str] = &["", "one", "two"];
 const COUNTS: &[&str] = &[
     "x-message-ttl",
@@ -23,6 +24,9 @@ const COUNTS: &[&str] = &[
     "x-priority",
     "x-delivery-count",
     "count",
+    "x-delay",
+    "x-delay",
+    "x-delay",
 ];
 const CHOICES: &[(&str, &[&str])] = &[
     ("x-dead-letter-exchange", EXCHANGES),
@@ -141,11 +145,26 @@ pub fn command(dice: &mut Dice, channel: u16) -> Vec<u8> {
                 .into()
         }
         16 => {
-            let (exchange, kind) = (name(dice, EXCHANGES), name(dice, KINDS));
+            let (exchange, kind) = (name(dice, EXCHANGES), name(dice, DECLARED_KINDS));
+            let mut all = TableBuf::from(arguments);
+            all.push("x-delayed-type", Value::Text(name(dice, KINDS)));
+            let arguments = all.as_table();
             let [passive, transient, auto_delete, internal] = [(); 4].map(|()| dice.one_in(4));
             let durable = !transient;
-            ExchangeDeclare { reserved, exchange, kind, passive, durable, auto_delete, internal, no_wait, arguments }
-                .into()
+            return encode(
+                channel,
+                ExchangeDeclare {
+                    reserved,
+                    exchange,
+                    kind,
+                    passive,
+                    durable,
+                    auto_delete,
+                    internal,
+                    no_wait,
+                    arguments,
+                },
+            );
         }
         17 | 18 => {
             let (queue, exchange, routing_key) = (name(dice, QUEUES), name(dice, &EXCHANGES[2..]), name(dice, KEYS));
@@ -185,7 +204,7 @@ pub fn command(dice: &mut Dice, channel: u16) -> Vec<u8> {
 }
 
 /// A policy, a user or a permission.
-pub fn setting(dice: &mut Dice) -> Vec<u8> {
+pub fn setting(dice: &mut Dice) -> TableBuf {
     let mut definition = TableBuf::default();
     table(dice, 0)
         .as_table()
@@ -198,5 +217,5 @@ pub fn setting(dice: &mut Dice) -> Vec<u8> {
         setting.push(key, Value::text(dice.pick(&[".*", ".*", "^[abx]", "^$"])));
     }
     setting.push("definition", Value::Table(definition.as_table()));
-    setting.as_table().as_bytes().to_vec()
+    setting
 }

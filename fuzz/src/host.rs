@@ -30,7 +30,7 @@ impl Host {
     }
 
     pub fn storage(&mut self, request: StorageRequest) -> Response {
-        self.engine.answer(Request::Storage(request))
+        self.engine.request(Request::Storage(request)).unwrap_or(Response::Done)
     }
 
     pub fn write(&mut self, link: LinkId, bytes: &[u8]) {
@@ -87,11 +87,12 @@ impl Host {
                 }
                 Event::Ended(link) => assert!(self.ended.insert(link), "a link ends once"),
                 Event::Login(link) => {
-                    self.engine.answer(Request::Credentials { link });
-                    self.engine.answer(Request::LogIn { link, is_accepted: true });
+                    _ = self.engine.request(Request::Credentials { link });
+                    _ = self.engine.request(Request::LogIn { link, is_accepted: true });
                     has_ordered = true;
                 }
-                Event::Drops => _ = self.engine.answer(Request::Drops {}),
+                Event::Drops => _ = self.engine.request(Request::Drops {}),
+                Event::Hints => _ = self.engine.request(Request::Hints),
                 Event::Storage => self.take_jobs(),
                 Event::Status | Event::Backlogged(_) => {}
             }
@@ -119,8 +120,8 @@ impl Host {
                 let stored = self.files[&segment][offset as usize..][..length as usize].to_vec();
                 self.write(STORAGE, &stored);
             }
-            if let Response::Refused { refused } = self.storage(StorageRequest::Done { operation }) {
-                self.storage(StorageRequest::Failed { reason: refused });
+            if let Err(error) = self.engine.request(Request::Storage(StorageRequest::Done { operation })) {
+                self.storage(StorageRequest::Failed { reason: error.to_string() });
                 self.has_failed = true;
             }
         }

@@ -37,6 +37,7 @@ impl Scene {
     /// A new broker with three queues, set up as the dice say.
     pub fn start(dice: &mut Dice, layout: Option<Layout>, piece: usize) -> Self {
         let mut options = Options::default();
+        options.limits.trace_steps = dice.pick(&[0, 0, 50]);
         options.broker.memory_limit = dice.pick(&[1 << 30, 1 << 30, 6000, 600]);
         options.broker.max_message_size = dice.pick(&[5000, 5000, 1000]);
         options.broker.memory_margin = 0;
@@ -44,8 +45,8 @@ impl Scene {
         if let Some(layout) = layout {
             scene.host.survey(layout, usize::MAX, Purpose::Open).expect("an empty store opens");
         }
-        scene.host.engine.answer(Request::Admin(AdminRequest::AddVhost { name: VHOST.into() }));
-        scene.host.engine.answer(Request::ReportDrops { enabled: dice.flag() });
+        _ = scene.host.engine.request(Request::Admin(AdminRequest::AddVhost { name: VHOST.into() }));
+        _ = scene.host.engine.request(Request::ReportDrops { enabled: dice.flag() });
         for queue in &QUEUES[..3] {
             scene.send(0, &commands::declare(dice, 1, (*queue).into()));
             scene.rest();
@@ -72,7 +73,7 @@ impl Scene {
             50..54 => self.host.now += (dice.number() % (1 << 36)) as f64,
             54 => self.hang_up(client),
             55..58 => self.operate(dice, client),
-            58 => (0..dice.below(20)).for_each(|_| _ = self.host.engine.answer(Request::Tick {})),
+            58 => (0..dice.below(20)).for_each(|_| _ = self.host.engine.request(Request::Tick {})),
             59 => {
                 let (kind, payload) = (dice.pick(&[1, 1, 2, 3, 8]), dice.bytes(60));
                 let start = [kind, 0, dice.below(4) as u8, 0, 0, 0, payload.len() as u8];
@@ -108,27 +109,27 @@ impl Scene {
     fn operate(&mut self, dice: &mut Dice, client: usize) {
         let (vhost, queue, link) = (VHOST.into(), dice.pick(QUEUES).into(), self.links[client]);
         let request = match dice.below(12) {
-            0 => Request::Peek { vhost, queue, limit: 5, partial: dice.flag() },
-            1 => Request::Unacked { vhost, queue, limit: 5, partial: dice.flag() },
+            0 => Request::Peek(leveret_engine::Look { vhost, queue, limit: 5, partial: dice.flag() }),
+            1 => Request::Unacked(leveret_engine::Look { vhost, queue, limit: 5, partial: dice.flag() }),
             2 => Request::Pause { link, is_paused: dice.flag() },
             3 => Request::ForceClose { link: link.unwrap_or(9), reason: "told to".into() },
             4 => {
                 let bytes = dice.pick(&[u32::MAX, RESERVE - 1, RESERVE / 4]).into();
                 Request::Storage(StorageRequest::Free { bytes })
             }
-            5..8 => Request::Admin(AdminRequest::Set { setting: commands::setting(dice).into() }),
-            8 => Request::Admin(AdminRequest::Unset { setting: commands::setting(dice).into() }),
+            5..8 => Request::Admin(AdminRequest::Set { setting: commands::setting(dice) }),
+            8 => Request::Admin(AdminRequest::Unset { setting: commands::setting(dice) }),
             9 => Request::Admin(AdminRequest::Bindings {}),
             10 => Request::Admin(AdminRequest::Connections {}),
             _ => Request::Queues {},
         };
-        self.host.engine.answer(request);
+        _ = self.host.engine.request(request);
     }
 
     /// The first client is in the process, and the others are on a network.
     fn open(&mut self, client: usize) -> LinkId {
         let request = Request::OpenLink { name: "client".into(), remote: (client > 0).then(Remote::default) };
-        let Response::Link(link) = self.host.engine.answer(request) else { panic!("no link") };
+        let Ok(Response::Link(link)) = self.host.engine.request(request) else { panic!("no link") };
         *self.links[client].insert(link)
     }
 
@@ -182,7 +183,7 @@ impl Scene {
 
     /// Shuts the broker down as a host does.
     pub fn close(&mut self) {
-        self.host.engine.answer(Request::ShutDown {});
+        _ = self.host.engine.request(Request::ShutDown {});
         self.host.storage(StorageRequest::Flush {});
         self.rest();
         self.host.storage(StorageRequest::Close {});

@@ -12,12 +12,15 @@ export type {
   BrokerStats,
   Drop,
   DropReason,
+  Hint,
   QueueInfo,
   SeenMessage,
   UnackedMessage,
   WaitingMessage,
 } from './broker/reports';
+export type { Life, LifeStep, TraceFilter } from './broker/trace';
 export { credentials } from './client/credentials';
+export type { DeliverContext, PublishContext } from './client/diagnostics';
 export { IllegalOperationError } from './client/errors';
 export type * from './client/types';
 export { connect } from './connect';

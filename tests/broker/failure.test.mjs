@@ -12,20 +12,21 @@ async function breakEngine({ engine, broken, trigger }) {
 
   let isBroken = false;
   let victim;
-  const trap = (method, request) => {
-    const name = method === 'request' ? Object.keys(request)[0] : method;
+  let request;
+  const trap = (method) => {
+    const name = method === 'request' ? request : method;
     if (name === 'shutDown') isBroken = true;
     if (isBroken && (broken === 'everything' || broken === name)) throw new WebAssembly.RuntimeError('panic');
   };
   const sabotage = (Engine) =>
     function SabotagedEngine(options) {
       const raw = new Engine(options);
-      const isVictim = options.broker.maxMessageSize === 1234;
+      const isVictim = options.includes('consumerTimeout');
       // A handle is used again once its engine has been freed.
       if (isVictim || raw.handle === victim) victim = isVictim ? raw.handle : undefined;
       if (!isVictim) return raw;
       const call = (method, ...args) => {
-        trap(method, args[0]);
+        trap(method);
         return raw[method](...args);
       };
       return new Proxy({}, { get: (_, method) => (method === 'handle' ? victim : call.bind(null, method)) });
@@ -35,7 +36,7 @@ async function breakEngine({ engine, broken, trigger }) {
     ['write', 'turn', 'poll', 'read', 'request'].map((method) => [
       method,
       (handle, ...args) => {
-        if (handle === victim) trap(method, args[0]);
+        if (handle === victim) trap(method);
         return addon[method](handle, ...args);
       },
     ]);
@@ -49,7 +50,12 @@ async function breakEngine({ engine, broken, trigger }) {
 
   const bystander = await (await (await Broker.open('memory:', { engine })).connect()).createChannel();
   const clock = new (require('leveret/testing').ManualClock)();
-  const broker = await Broker.open('memory:victim', { engine, clock, maxMessageSize: 1234 });
+  const broker = await Broker.open('memory:victim', { engine, clock, consumerTimeout: 1234 });
+  const ask = broker.host.request;
+  broker.host.request = (name, args) => {
+    request = name;
+    return ask.call(broker.host, name, args);
+  };
   const connection = await broker.connect();
   const channel = await connection.createConfirmChannel();
   await channel.assertQueue('jobs', { messageTtl: 10 });

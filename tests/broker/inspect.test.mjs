@@ -86,6 +86,7 @@ onEachEngine((engine) => {
     assert.deepEqual(await broker.stats(), {
       published: 2,
       deadLettered: 1,
+      delayed: 0,
       connectionsOpened: 1,
       channelsOpened: 1,
       dropped,

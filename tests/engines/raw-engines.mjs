@@ -3,11 +3,26 @@ import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 
 const require = createRequire(import.meta.url);
+const { encodeTable, decodeFields } = require('../../node_modules/amqplib/lib/codec.js');
+const CONTROL = 2 ** 24 - 2;
+
+function encode(table) {
+  const bytes = Buffer.alloc(4096);
+  return bytes.subarray(4, encodeTable(bytes, table, 0));
+}
+
+/** The bytes of an engine's reply to a request, and what they say. */
+export function ask(engine, request, ...times) {
+  engine.write(CONTROL, encode(request));
+  engine.raw.request(...times);
+  const bytes = engine.read(CONTROL);
+  return { bytes, ...decodeFields(bytes) };
+}
 
 export function nativeEngine(options) {
   const addon = require(`../../dist/leveret.${process.platform}-${process.arch}.node`);
   // Each call goes through the owner, because the engine is freed when that is collected.
-  const owner = new addon.Engine(options);
+  const owner = new addon.Engine(encode(options));
   return {
     raw: {
       turn: (...times) => addon.turn(owner.handle, ...times),
@@ -29,9 +44,9 @@ let module;
 export function wasmEngine(options) {
   module ??= new WebAssembly.Module(readFileSync(new URL('../../dist/leveret.wasm', import.meta.url)));
   const glue = require('../../dist/wasm-glue.js')();
-  glue.initSync({ module });
-  const raw = new glue.Engine(options);
-  const view = (address, length) => new Uint8Array(raw.memory().buffer, address, length);
+  const { memory } = glue.initSync({ module });
+  const raw = new glue.Engine(encode(options));
+  const view = (address, length) => new Uint8Array(memory.buffer, address, length);
   return {
     raw,
     write: (link, bytes) => view(raw.input(link, bytes.length), bytes.length).set(bytes),

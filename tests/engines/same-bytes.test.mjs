@@ -2,9 +2,10 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { Random } from '../differential/random.mjs';
 import { greeting, randomCommand, randomQueues, reopenChannel } from './random-frames.mjs';
-import { nativeEngine, wasmEngine } from './raw-engines.mjs';
+import { ask, nativeEngine, wasmEngine } from './raw-engines.mjs';
 
 const [IDLE, BUSY, OUTPUT] = [0, 1, 2];
+const REPORTS = ['queues', 'stats', 'drops', 'status', 'hints', 'trace'];
 const EPOCH = 1_700_000_000_000;
 const [CONNECTION_CLOSE, CHANNEL_CLOSE, DELIVER] = [0x000a0032, 0x00140028, 0x003c003c];
 
@@ -19,9 +20,9 @@ class Run {
   constructor(createEngine, seed) {
     const random = new Random(seed);
     const queues = randomQueues(random);
-    const broker = { seed: [seed, 2, 3, 2 ** 32 - 1], memoryLimit: random.pick([100_000, 2 ** 30]) };
-    this.engine = createEngine({ broker });
-    this.#request({ reportDrops: { enabled: true } });
+    const memoryLimit = random.pick([100_000, 2 ** 30]);
+    this.engine = createEngine({ seed: { ...[seed, 2, 3, 2 ** 32 - 1] }, memoryLimit, traceSteps: 50 });
+    this.#request('reportDrops', { enabled: true });
     for (let step = 0; step < 1000; step++) {
       while (this.#links.size < 3) this.#connect();
       const [link, tags] = random.pick(this.#links);
@@ -32,19 +33,19 @@ class Run {
       );
       if (random.chance(0.2)) this.#now += random.between(0, 100_000) / 1000;
       if (random.chance(0.5)) this.#settle();
-      if (step % 100 === 99) for (const name of ['queues', 'stats', 'drops', 'status']) this.#request({ [name]: null });
+      if (step % 100 === 99) for (const name of REPORTS) this.#request(name);
     }
   }
 
-  #request(request) {
-    const response = this.engine.raw.request(request, this.#now, EPOCH + this.#now);
-    // "Nothing" may be null or undefined, and cloning turns a Buffer into a plain Uint8Array.
-    this.transcript.push(structuredClone(response ?? null));
-    return response;
+  #request(request, args) {
+    const { bytes, answer, refused } = ask(this.engine, { request, ...args }, this.#now, EPOCH + this.#now);
+    assert.equal(refused, undefined);
+    this.transcript.push(bytes);
+    return answer;
   }
 
   #connect() {
-    const link = this.#request({ openLink: { name: 'client' } });
+    const link = this.#request('openLink', { name: 'client' });
     this.#links.set(link, { 1: [], 2: [] });
     this.engine.write(link, greeting());
   }
@@ -73,7 +74,7 @@ class Run {
         this.engine.write(link, reopenChannel(channel));
       } else if (id === CONNECTION_CLOSE) {
         this.#links.delete(link);
-        this.#request({ closeLink: { link } });
+        this.#request('closeLink', { link });
       }
     }
   }

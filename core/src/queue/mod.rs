@@ -11,11 +11,12 @@ pub(crate) use settings::{DeadLetter, Overflow, Settings};
 
 use crate::arena::Id;
 use crate::error::Resource;
+use crate::hints::Watch;
 use crate::inspect::Counts;
 use crate::routing::Inbound;
 use crate::topology::VhostId;
 use crate::{ConnectionId, Micros, NEVER, Reason, RecordId};
-use leveret_codec::{BString, TableBuf};
+use leveret_codec::{BStr, BString, TableBuf};
 use std::sync::Arc;
 
 pub(crate) type QueueId = Id<Queue>;
@@ -35,11 +36,17 @@ pub(crate) struct Definition {
     pub policy: Option<BString>,
     /// Set if it survives a restart.
     pub record: Option<RecordId>,
+    /// It holds the messages of a delayed exchange, and no client can see it.
+    pub is_delay: bool,
 }
 
 impl Definition {
     pub fn resource(&self) -> Resource<'_> {
         Resource { kind: "queue", name: self.name.as_ref(), vhost: self.vhost_name.as_ref() }
+    }
+
+    pub fn queue_name(&self) -> Option<&BStr> {
+        (!self.is_delay).then_some(self.name.as_ref())
     }
 
     #[inline]
@@ -63,6 +70,7 @@ pub(crate) struct Queue {
     pub parked: Parked,
     pub unacked: u32,
     pub counts: Counts,
+    pub watch: Watch,
     pub inbound: Inbound,
     /// When its timers are set for.
     pub head_expires: Micros,
@@ -89,6 +97,7 @@ impl Queue {
             parked: Parked::default(),
             unacked: 0,
             counts: Counts::default(),
+            watch: Watch::default(),
             inbound: Inbound::default(),
             head_expires: NEVER,
             lease_ends: NEVER,

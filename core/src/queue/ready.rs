@@ -49,8 +49,8 @@ struct Level {
     priority: u8,
     /// Those never delivered. Only a lone chunk can be empty.
     fresh: VecDeque<VecDeque<Entry>>,
-    /// Those that came back, by position. A fresh entry's position is its id.
-    returned: BTreeMap<u64, Taken>,
+    /// Those that came back or are delayed, by position and then by id. A fresh entry's position is its id.
+    returned: BTreeMap<(u64, u64), Taken>,
 }
 
 impl Level {
@@ -59,7 +59,9 @@ impl Level {
     fn head(&self) -> Option<(u64, &Entry)> {
         let fresh = self.fresh.front().and_then(VecDeque::front).map(|entry| (entry.id, entry));
         match self.returned.first_key_value() {
-            Some((&position, taken)) if fresh.is_none_or(|(id, _)| position < id) => Some((position, &taken.entry)),
+            Some((&(position, _), taken)) if fresh.is_none_or(|(id, _)| position < id) => {
+                Some((position, &taken.entry))
+            }
             _ => fresh,
         }
     }
@@ -68,7 +70,7 @@ impl Level {
     fn pop(&mut self) -> Option<Taken> {
         if !self.returned.is_empty() {
             let (position, _) = self.head()?;
-            if let Some(first) = self.returned.first_entry().filter(|first| *first.key() == position) {
+            if let Some(first) = self.returned.first_entry().filter(|first| first.key().0 == position) {
                 return Some(first.remove());
             }
         }
@@ -85,7 +87,7 @@ impl Level {
         let level = self.priority;
         let fresh = self.fresh.iter().flatten().map(move |&entry| (entry.id, Taken::fresh(entry, level)));
         let mut fresh = fresh.peekable();
-        let mut returned = self.returned.iter().map(|(&position, &taken)| (position, taken)).peekable();
+        let mut returned = self.returned.iter().map(|(&(position, _), &taken)| (position, taken)).peekable();
         std::iter::from_fn(move || {
             let limit = fresh.peek().map_or(u64::MAX, |next| next.0);
             returned.next_if(|next| next.0 < limit).or_else(|| fresh.next())
@@ -181,7 +183,16 @@ impl Ready {
             QueueType::Classic => (taken.level, taken.entry.id),
             QueueType::Quorum => (if to_back { NORMAL } else { RETURNED }, serial),
         };
-        self.add(taken.entry, level, size).returned.insert(position, Taken { level, ..taken });
+        self.insert(position, Taken { level, ..taken }, size);
+    }
+
+    /// Orders a delayed message by its deadline. One that fell due before a restart is `overdue` by then.
+    pub fn schedule(&mut self, entry: Entry, size: u32, overdue: Micros) {
+        self.insert(entry.expires.saturating_add(1 << 62).saturating_sub(overdue), Taken::fresh(entry, 0), size);
+    }
+
+    fn insert(&mut self, position: u64, taken: Taken, size: u32) {
+        self.add(taken.entry, taken.level, size).returned.insert((position, taken.entry.id), taken);
     }
 
     /// Which level is next, given each level's priority and the position of its head.

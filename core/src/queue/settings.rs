@@ -5,11 +5,9 @@ use crate::error::Resource;
 use crate::sorted::sort_by_key;
 use crate::{Error, Micros, NEVER, refusal};
 use leveret_codec::{BString, Table, TableBuf, Value};
-use serde::Serialize;
 
 /// The value of `x-queue-type`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum QueueType {
     /// The default.
     Classic,
@@ -96,6 +94,11 @@ const CONSUMER_RULES: [Rule; 4] = [
 ];
 
 impl QueueType {
+    /// The name that `x-queue-type` uses.
+    pub fn name(self) -> &'static str {
+        ["classic", "quorum"][self as usize]
+    }
+
     pub(crate) fn of(arguments: Table, queue: Resource) -> Result<Self, Error> {
         let Some(value) = arguments.get("x-queue-type") else { return Ok(Self::Classic) };
         let problem = match value.as_text().map(|name| (&**name, name)) {

@@ -7,6 +7,7 @@ pub(crate) use headers::check_match_argument;
 
 use crate::arena::{Arena, Id};
 use crate::consume::is_reply_name;
+use crate::delay::{DELAYED_EXCHANGE, delay_of};
 use crate::message::Message;
 use crate::names::{Keys, NameMap};
 use crate::queue::QueueId;
@@ -29,6 +30,8 @@ pub(crate) enum Destination {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Target {
     Queue(QueueId),
+    /// The queue of a delayed exchange.
+    Delay(QueueId),
     /// The channel that awaits a direct reply, unless it is gone.
     Requester(Option<ChannelId>),
 }
@@ -153,9 +156,18 @@ pub(crate) struct Exchange {
     pub arguments: TableBuf,
     pub alternate: Option<BString>,
     pub routes: Routes,
+    /// Where its messages wait, if it is a delayed exchange.
+    pub delay_queue: Option<QueueId>,
     pub inbound: Inbound,
     /// Set if it is stored. The standard exchanges are durable without that.
     pub record: Option<RecordId>,
+}
+
+impl Exchange {
+    /// The type that it was declared with.
+    pub fn kind(&self) -> &'static str {
+        if self.delay_queue.is_some() { DELAYED_EXCHANGE } else { self.routes.kind() }
+    }
 }
 
 /// Where a publish starts.
@@ -208,9 +220,12 @@ impl Router {
         let (mut pending, mut seen) = (Vec::new(), SortedSet::default());
         let mut next = Some(first);
         while let Some(id) = next {
-            self.find(&exchanges[id], message);
-            if self.found.is_empty() {
-                pending.extend(exchanges[id].alternate.as_ref().and_then(|name| vhost.exchanges.get(name)));
+            let exchange = &exchanges[id];
+            self.found.clear();
+            if let Some(queue) = exchange.delay_queue.filter(|_| delay_of(message).is_some()) {
+                targets.push(Target::Delay(queue));
+            } else if !self.find(exchange, message) {
+                pending.extend(exchange.alternate.as_ref().and_then(|name| vhost.exchanges.get(name)));
             }
             for &destination in &self.found {
                 match destination {
@@ -222,9 +237,9 @@ impl Router {
         }
     }
 
-    fn find(&mut self, exchange: &Exchange, message: &Message) {
+    /// Says whether any binding matched.
+    fn find(&mut self, exchange: &Exchange, message: &Message) -> bool {
         let found = &mut self.found;
-        found.clear();
         match &exchange.routes.matcher {
             Matcher::Direct(by_key) => {
                 message.routing_keys().filter_map(|key| by_key.get(key)).for_each(|bound| bound.add_to(found));
@@ -235,6 +250,7 @@ impl Router {
                 index.find(message.properties().headers.unwrap_or_default(), &mut self.headers, found);
             }
         }
+        !found.is_empty()
     }
 }
 

@@ -71,9 +71,11 @@ impl Broker {
     }
 
     pub(super) fn refresh_permissions(&mut self) {
-        let untrusted: Vec<_> = self.connections.iter().filter(|(_, one)| !one.is_trusted).map(|(id, _)| id).collect();
-        for id in untrusted {
+        for id in self.connections.ids() {
             let connection = &self.connections[id];
+            if connection.is_trusted {
+                continue;
+            }
             let permission = self.permission(connection.user.as_ref(), self.vhosts[connection.vhost].name.as_ref());
             let connection = &mut self.connections[id];
             connection.permission = permission.unwrap_or_else(|_| Some(Arc::default()));

@@ -3,10 +3,11 @@
 use super::VhostId;
 use crate::arguments::{check_equivalent, check_exchange_argument, check_same_flag};
 use crate::broker::{Broker, Out};
+use crate::delay::{DELAYED_EXCHANGE, DELAYED_TYPE, routing_type};
 use crate::facts::undefine;
 use crate::names::without_line_breaks;
 use crate::routing::{Binding, Exchange, ExchangeId, Inbound, Routes, Start};
-use crate::{ChannelId, Error, RecordId, refusal};
+use crate::{ChannelId, Error, Reason, RecordId, refusal};
 use leveret_codec::method::{ExchangeDeclare, ExchangeDeclareOk, ExchangeDelete, ExchangeDeleteOk};
 use leveret_codec::{BStr, Value};
 
@@ -47,13 +48,19 @@ impl Broker {
             check_not_default(name)?;
             return existing.map(|_| ExchangeDeclareOk {}).ok_or_else(|| resource.not_found());
         }
-        let complaint = if declare.kind.is_empty() { "invalid" } else { "unknown" };
-        let routes = Routes::new(declare.kind, self.keys)
-            .ok_or_else(|| refusal!(PreconditionFailed, "{complaint} exchange type '{}'", declare.kind))?;
+        let kind = routing_type(&declare)?;
+        let complaint = if kind.is_empty() { "invalid" } else { "unknown" };
+        let routes = Routes::new(kind, self.keys)
+            .ok_or_else(|| refusal!(PreconditionFailed, "{complaint} exchange type '{kind}'"))?;
         check_not_default(name)?;
         if let Some(current) = existing.map(|&id| &self.exchanges[id]) {
-            let kind = |routes: &Routes| Some(Value::text(routes.kind()));
-            check_equivalent("type", kind(&current.routes), kind(&routes), resource)?;
+            check_equivalent("type", Some(Value::text(current.kind())), Some(Value::Text(declare.kind)), resource)?;
+            check_equivalent(
+                DELAYED_TYPE,
+                Some(Value::text(current.routes.kind())),
+                Some(Value::Text(kind)),
+                resource,
+            )?;
             check_same_flag("durable", current.durable, declare.durable, resource)?;
             check_same_flag("auto_delete", current.auto_delete, declare.auto_delete, resource)?;
             check_same_flag("internal", current.internal, declare.internal, resource)?;
@@ -76,7 +83,10 @@ impl Broker {
         routes: Routes,
         record: Option<RecordId>,
     ) {
+        let delay_queue =
+            (declare.kind == DELAYED_EXCHANGE).then(|| self.create_delay_queue(vhost, declare.exchange, record));
         let id = self.exchanges.insert(Exchange {
+            delay_queue,
             name: declare.exchange.into(),
             vhost,
             durable: declare.durable,
@@ -119,6 +129,10 @@ impl Broker {
     pub(super) fn remove_exchange(&mut self, id: ExchangeId, out: Out) -> Vec<Binding> {
         let Some(exchange) = self.exchanges.remove(id) else { return Vec::new() };
         undefine(exchange.record, out);
+        if let Some(queue) = exchange.delay_queue {
+            self.evict_all(queue, Reason::QueueDeleted, None);
+            self.queues.remove(queue);
+        }
         self.vhosts[exchange.vhost].exchanges.swap_remove(&exchange.name);
         let mut bindings = exchange.routes.bindings().to_vec();
         bindings.append(&mut exchange.inbound.to_vec());

@@ -126,6 +126,7 @@ impl Broker {
             settings,
             policy,
             record,
+            is_delay: false,
         }));
         self.vhosts[vhost_id].queues.insert(name, queue);
         if declare.exclusive {
@@ -185,6 +186,7 @@ impl Broker {
     pub(crate) fn delete_queue(&mut self, id: QueueId, reply: LateReply, out: Out) {
         let Some(queue) = self.queues.get_mut(id) else { return };
         self.timers.set(Timer::Lease(id), &mut queue.lease_ends, NEVER);
+        self.timers.set(Timer::Stall(id), &mut queue.watch.stall_check, NEVER);
         let inbound = std::mem::take(&mut queue.inbound);
         self.remove_bindings(inbound.to_vec(), out);
         self.release_parked(id, Some(Reason::QueueDeleted));

@@ -111,7 +111,8 @@ impl Header {
             length: take_u32(fields)?,
         };
         let fits = header.length < 1 << 31 && header.records_length.checked_add(BATCH_HEADER as u32)? <= header.length;
-        let is_sane = (header.number | header.last_id) < 1 << 63 && (header.length as usize).is_multiple_of(BATCH_STEP);
+        let is_sane =
+            header.number.max(header.last_id) <= HIGHEST_ID && (header.length as usize).is_multiple_of(BATCH_STEP);
         (fits && is_sane).then_some(header)
     }
 

@@ -25,7 +25,6 @@ use leveret_core::sorted::SortedMap;
 use leveret_core::{Fact, Holding, Micros, NEVER, RecordId, StorageRoom};
 use reads::Reads;
 use segments::Segments;
-use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
 
 /// Acks wait this long for a batch that must be synced anyway, since nobody waits for them.
@@ -35,8 +34,7 @@ const LEAST_UNWRITTEN: usize = 16 << 10;
 const MOST_UNWRITTEN: usize = 4 << 20;
 
 /// How a storage wants the journal cut. Sizes are in bytes.
-#[derive(Debug, Clone, Copy, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Debug, Clone, Copy)]
 pub struct Layout {
     /// A batch starts a new segment once the last has this size.
     pub segment_size: u32,
@@ -53,7 +51,7 @@ impl Layout {
 }
 
 /// A segment in storage.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct SegmentInfo {
     /// Segments are numbered from 1, with no gaps. The highest number of all is the spare segment's.
     pub id: u32,
@@ -62,8 +60,7 @@ pub struct SegmentInfo {
 }
 
 /// Something for the host's storage to do. All but a read must be durable before the host reports them done.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "op", rename_all = "camelCase")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub enum Operation {
     /// Write the [output](crate::Engine::output) of [`STORAGE`](crate::STORAGE), creating the segment if need be.

@@ -10,7 +10,7 @@ use super::spare::{self, SPARE};
 use super::{Change, Flaw, Journal, Layout, Operation, Phase, SegmentInfo, Survey, next_start};
 use leveret_codec::Method;
 use leveret_core::sorted::{SortedMap, SortedSet, sort_by_key};
-use leveret_core::{Broker, Holding, Micros, RecordId, Summary, Time};
+use leveret_core::{Broker, DELAYED_EXCHANGE, Holding, Micros, RecordId, Summary, Time};
 use std::collections::VecDeque;
 
 /// What is kept of a live copy until every segment has been read. It is as large as a queue's entry, so that the
@@ -114,9 +114,18 @@ impl Replay {
         }
     }
 
-    fn queues(&self) -> SortedSet<RecordId> {
-        let is_queue = |bytes| matches!(format::decode_definition(bytes), Some((_, Method::QueueDeclare(_))));
-        self.definitions.iter().filter(|(_, (_, bytes))| is_queue(bytes)).map(|(&id, _)| id).collect()
+    /// The definitions that can hold messages, and how many of them are queues rather than delayed exchanges.
+    fn holders(&self) -> (SortedSet<RecordId>, u32) {
+        let (mut holders, mut queues) = (SortedSet::default(), 0);
+        for (&id, (_, bytes)) in self.definitions.iter() {
+            match format::decode_definition(bytes) {
+                Some((_, Method::QueueDeclare(_))) => queues += 1,
+                Some((_, Method::ExchangeDeclare(declare))) if declare.kind == DELAYED_EXCHANGE => {}
+                _ => continue,
+            }
+            holders.insert(id);
+        }
+        (holders, queues)
     }
 }
 
@@ -236,11 +245,13 @@ impl Recovery {
         }
         survey.was_clean = survey.torn.is_none() && self.scan.last.is_none_or(|(header, _)| header.is_clean);
 
-        let mut queues = self.replay.queues();
+        let (mut holders, queues) = self.replay.holders();
+        survey.queues = queues;
         let homes = || self.replay.messages.values().map(|found| self.replay.homes[found.home as usize]);
         if let Some(salvage) = &mut self.replay.salvage {
             for queue in homes().filter(|queue| !self.replay.undefined.contains(queue)) {
-                if !survey.damage.is_empty() && queues.insert(queue) {
+                if !survey.damage.is_empty() && holders.insert(queue) {
+                    survey.queues += 1;
                     salvage.adopt(queue);
                 }
             }
@@ -248,8 +259,7 @@ impl Recovery {
             let last_id = self.replay.last_id.max(self.scan.last_header.map_or(0, |header| header.last_id));
             (0..2).for_each(|_| salvage.seal(last_id));
         }
-        survey.queues = queues.len() as u32;
-        survey.messages = homes().filter(|queue| queues.contains(queue)).count() as u32;
+        survey.messages = homes().filter(|queue| holders.contains(queue)).count() as u32;
         survey
     }
 

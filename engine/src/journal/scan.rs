@@ -1,10 +1,9 @@
 //! Walks stored bytes, finding the whole batches and the flaws between them.
 
 use super::format::{BATCH_HEADER, BATCH_STEP, Framed, Header, Position, VERSION};
-use serde::Serialize;
 
 /// A stretch of the journal that is not what was written.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("segment {segment}, offset {offset}: {problem}")]
 pub struct Flaw {
     /// Which segment.
@@ -28,8 +27,7 @@ impl Flaw {
 }
 
 /// What reading a whole journal found.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Survey {
     /// Whether the last broker closed it. True for a new one.
     pub was_clean: bool,
@@ -38,12 +36,10 @@ pub struct Survey {
     /// Stored messages, counted once for each queue.
     pub messages: u32,
     /// A last batch that is not whole, as a crash leaves it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub torn: Option<Flaw>,
     /// Flaws in what had been synced. With any, the journal does not open.
     pub damage: Vec<Flaw>,
     /// The format version, if it is newer than this engine's. Then nothing else has been read.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub newer_version: Option<u16>,
 }
 

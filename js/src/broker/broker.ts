@@ -1,5 +1,5 @@
 import { EventEmitter } from 'node:events';
-import { bindContext, loadBinding } from '#platform';
+import { bindContext, diagnostics, loadBinding } from '#platform';
 import { credentials } from '../client/credentials';
 import { openConnection } from '../client/handshake';
 import { isolate } from '../client/listeners';
@@ -20,13 +20,16 @@ import type { Survey } from '../storage/recovery';
 import type { Storage } from '../storage/storage';
 import { type Location, requireLocation, requireStorage } from './locations';
 import { type BrokerOptions, checkOptions, engineOptions } from './options';
-import type { BrokerStats, Drop, QueueInfo, Report, UnackedMessage, WaitingMessage } from './reports';
-import { toDrop, toQueue, toStats, toUnacked, toWaiting } from './reports';
+import type { BrokerStats, Drop, Hint, QueueInfo, Report, UnackedMessage, WaitingMessage } from './reports';
+import { toMessage } from './reports';
+import { type Life, type StepRow, type TraceFilter, toLives } from './trace';
 
 /** The events of a broker. */
 export interface BrokerEvents {
   /** A message was discarded without having been acknowledged. */
   drop: [drop: Drop];
+  /** A client has probably made a mistake. */
+  hint: [hint: Hint];
   /** The broker has stopped, and its connections have ended with this error. */
   error: [error: Error];
   close: [];
@@ -84,6 +87,7 @@ export class Broker extends BrokerEmitter {
     this.engine = binding.name;
     this.host = new Host(binding.create(engineOptions(options, binding.name)), options.clock ?? systemClock, {
       drops: bindContext(() => this.emitDrops()),
+      hints: bindContext(() => this.emitHints()),
       failed: (error) => this.onFailure(error),
     });
     this.admin = new Admin(this.host, options.guest ?? true);
@@ -227,24 +231,36 @@ export class Broker extends BrokerEmitter {
 
   /** Every queue, sorted by virtual host and name. */
   async queues(): Promise<QueueInfo[]> {
-    const queues = (await this.ask<Report[]>('queues')).map(toQueue);
+    const queues = await this.ask<QueueInfo[]>('queues');
     const compare = (a: string, b: string) => Number(a > b) - Number(a < b);
     return queues.sort((a, b) => compare(a.vhost, b.vhost) || compare(a.name, b.name));
   }
 
   /** Copies of a queue's ready messages, in delivery order. The queue is left as it is. */
   async peek(queue: string, options?: InspectOptions): Promise<WaitingMessage[]> {
-    return (await this.look('peek', inspection(queue, options))).map(toWaiting);
+    return (await this.look('peek', inspection(queue, options))).map(toMessage<WaitingMessage>);
   }
 
   /** Who holds which of a queue's messages, and for how long, oldest first. */
   async unacked(queue: string, options?: InspectOptions): Promise<UnackedMessage[]> {
-    return (await this.look('unacked', inspection(queue, options))).map(toUnacked);
+    return (await this.look('unacked', inspection(queue, options))).map(toMessage<UnackedMessage>);
   }
 
   /** The broker's counters, with every drop by its reason. */
-  async stats(): Promise<BrokerStats> {
-    return toStats(await this.ask('stats'));
+  stats(): Promise<BrokerStats> {
+    return this.ask('stats');
+  }
+
+  /** Whether it was opened with the option `trace`. */
+  get isTracing(): boolean {
+    return !!this.options.trace;
+  }
+
+  /** What happened to the latest messages, oldest first. It needs the option `trace`. */
+  async trace(filter: TraceFilter = {}): Promise<Life[]> {
+    if (!this.isTracing) throw new Error('Tracing is off. Open the broker with the option trace: true.');
+    if (filter.limit !== undefined) checkLimit(filter.limit);
+    return toLives(await this.ask<StepRow[]>('trace'), filter);
   }
 
   /** Writes a copy of everything stored so far to a new, empty location, while the broker goes on. */
@@ -357,7 +373,17 @@ export class Broker extends BrokerEmitter {
   }
 
   private emitDrops(): void {
-    for (const drop of this.host.request<Report[]>('drops')) isolate(() => this.emit('drop', toDrop(drop)));
+    for (const drop of this.host.request<Report[]>('drops')) isolate(() => this.emit('drop', toMessage(drop)));
+  }
+
+  private emitHints(): void {
+    for (const { link, ...hint } of this.host.request<(Hint & { link?: number })[]>('hints')) {
+      // Those about a queue close no channel.
+      if (hint.queue === undefined)
+        this.host.links.get(link as number)?.peer.advise?.(hint.channel as number, hint.text);
+      diagnostics.hint.publish(hint);
+      isolate(() => this.emit('hint', hint));
+    }
   }
 
   private onFailure(error: Error): void {
@@ -371,6 +397,10 @@ export class Broker extends BrokerEmitter {
 function inspection(queue: string, { vhost = '/', limit = 1000 }: InspectOptions = {}): object {
   if (typeof queue !== 'string') throw new TypeError("The queue's name must be a string");
   if (typeof vhost !== 'string') throw new TypeError("Option 'vhost' must be a string");
+  return { queue, vhost, limit: checkLimit(limit) };
+}
+
+function checkLimit(limit: number): number {
   if (!(limit >= 0)) throw new TypeError("Option 'limit' must be a number, 0 or more");
-  return { queue, vhost, limit: Math.floor(Math.min(limit, 2 ** 31 - 1)) };
+  return Math.floor(Math.min(limit, 2 ** 31 - 1));
 }

@@ -1,5 +1,6 @@
 import { availableMemory, randomWords } from '#platform';
 import type { Clock } from '../host/clock';
+import { encodeOptions } from '../host/control';
 import type { EngineName } from '../host/engine';
 
 /** The options of `Broker.open`. Sizes are in bytes and times in milliseconds. */
@@ -18,6 +19,8 @@ export interface BrokerOptions {
   consumerTimeout?: number;
   /** Whether a publish that reaches no queue is acked, as by RabbitMQ and by default, or nacked. */
   unroutable?: 'ack' | 'nack';
+  /** Keeps the latest steps of messages' lives for `broker.trace`: this many, or 10,000 with true. Off by default. */
+  trace?: boolean | number;
   /** Virtual hosts to create besides `/`. */
   vhosts?: string[];
   /** With false, `guest` cannot log in over a network, not even from this machine. */
@@ -53,6 +56,10 @@ const RULES: Record<keyof BrokerOptions, Rule> = {
   maxTableNesting: integer(1, 250),
   consumerTimeout: integer(1, Number.MAX_SAFE_INTEGER),
   unroutable: oneOf('ack', 'nack'),
+  trace: [
+    'true, false or an integer from 1 to 100000',
+    (value) => typeof value === 'boolean' || integer(1, 100_000)[1](value),
+  ],
   guest: ['true or false', (value) => typeof value === 'boolean'],
   frameMax: integer(4096, 512 << 10),
   channelMax: integer(1, 65535),
@@ -81,22 +88,18 @@ export function largestMessage(options: BrokerOptions): number {
 const WASM_MEMORY_LIMIT = 1.5 * 2 ** 30;
 
 /** The `Options` of `engine/src/lib.rs`. */
-export function engineOptions(options: BrokerOptions, engine: EngineName): object {
-  const { maxTableNesting, consumerTimeout, unroutable } = options;
+export function engineOptions(options: BrokerOptions, engine: EngineName): Uint8Array {
   const memoryLimit = options.memoryLimit ?? Math.min(Math.floor(availableMemory() / 4), 2 ** 30);
   if (engine === 'wasm' && memoryLimit > WASM_MEMORY_LIMIT) {
     throw new RangeError(`Option 'memoryLimit' can be at most ${WASM_MEMORY_LIMIT} on the wasm engine`);
   }
-  const maxMessageSize = largestMessage(options);
-  const memoryMargin = Math.min(Math.floor(availableMemory() / 8), 64 << 20);
-  const seed = randomWords(4);
-  const { frameMax, channelMax, maxConnections, handshakeTimeout, heartbeat } = options;
-  return {
-    broker: defined({ seed, memoryLimit, memoryMargin, maxMessageSize, maxTableNesting, consumerTimeout, unroutable }),
-    limits: defined({ frameMax, channelMax, maxConnections, handshakeTimeout, heartbeat }),
-  };
-}
-
-function defined(values: object): object {
-  return Object.fromEntries(Object.entries(values).filter(([, value]) => value !== undefined));
+  const { clock: _, vhosts: __, trace, ...plain } = options;
+  return encodeOptions({
+    ...plain,
+    seed: { ...randomWords(4) },
+    memoryLimit,
+    memoryMargin: Math.min(Math.floor(availableMemory() / 8), 64 << 20),
+    maxMessageSize: largestMessage(options),
+    traceSteps: trace === true ? 10_000 : trace || 0,
+  });
 }

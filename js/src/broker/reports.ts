@@ -1,9 +1,8 @@
 // What a broker shows of itself, decoded from `engine/src/reports.rs`.
-import { Buffer } from 'node:buffer';
+import type { Buffer } from 'node:buffer';
 import type { MessageProperties } from '../client/types';
 import { readProperties } from '../protocol/messages';
 import { Reader } from '../protocol/reader';
-import { readEntries } from '../protocol/tables';
 
 /** A queue's state, and its counters since the broker started. */
 export interface QueueInfo {
@@ -83,6 +82,8 @@ export interface Drop extends SeenMessage {
 export interface BrokerStats {
   published: number;
   deadLettered: number;
+  /** Messages that wait in delayed exchanges now. */
+  delayed: number;
   connectionsOpened: number;
   channelsOpened: number;
   dropped: Record<DropReason, number>;
@@ -91,32 +92,26 @@ export interface BrokerStats {
   memoryLimit: number;
 }
 
-// biome-ignore lint/suspicious/noExplicitAny: the functions below give the engine's answers their types
+/** Advice on a likely mistake in a program that uses the broker. */
+export interface Hint {
+  code: 'double_ack' | 'wrong_channel' | 'stalled_consumer' | 'requeue_loop' | 'dead_letter_lost';
+  /** What happened, and what to look for. */
+  text: string;
+  vhost: string;
+  queue?: string;
+  /** The client's `connection_name`, or a name that the broker gave it. */
+  connection?: string;
+  channel?: number;
+}
+
+// biome-ignore lint/suspicious/noExplicitAny: `toMessage` gives the engine's rows their types
 export type Report = any;
 
-const toBuffer = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 const reader = new Reader();
 
-function toMessage({ properties, content, ...fields }: Report): SeenMessage {
-  return { fields, properties: readProperties(reader.open(toBuffer(properties), 0)), content: toBuffer(content) };
-}
-
-export function toQueue(queue: Report): QueueInfo {
-  return { ...queue, arguments: readEntries(reader.open(toBuffer(queue.arguments), 0), queue.arguments.length) };
-}
-
-export function toWaiting({ message, redelivered, ...rest }: Report): WaitingMessage {
-  return { ...rest, ...toMessage({ ...message, redelivered }) };
-}
-
-export function toUnacked({ waiting, ...holder }: Report): UnackedMessage {
-  return { ...holder, ...toWaiting(waiting) };
-}
-
-export function toDrop({ message, ...cause }: Report): Drop {
-  return { ...cause, ...toMessage(message) };
-}
-
-export function toStats(stats: Report): BrokerStats {
-  return { ...stats, dropped: Object.fromEntries(stats.dropped) };
+/** Shapes a row with a message like a delivery. */
+export function toMessage<Seen extends SeenMessage>(row: Report): Seen {
+  const { exchange, routingKey, redelivered, properties, ...rest } = row;
+  const fields = redelivered === undefined ? { exchange, routingKey } : { exchange, routingKey, redelivered };
+  return { ...rest, fields, properties: readProperties(reader.open(properties, 0)) };
 }

@@ -1,8 +1,10 @@
 // amqplib's channel calls, translated into methods. `types.ts` documents them.
 import { EventEmitter } from 'node:events';
+import { diagnostics } from '#platform';
 import * as methods from '../protocol/methods';
 import { mergeTables, type Table } from '../protocol/tables';
 import type { Connection } from './connection';
+import type { PublishContext } from './diagnostics';
 import type { Session } from './session';
 import type * as api from './types';
 import type { ConfirmCallback, ConsumeMessage, GetMessage, Message, Options, Replies } from './types';
@@ -99,7 +101,17 @@ export class Channel extends EventEmitter implements api.Channel {
   }
 
   publish(exchange = '', routingKey = '', content: Uint8Array, options?: Options.Publish): boolean {
+    if (diagnostics.publish.isOn())
+      return this.publishTraced({ channel: this, exchange, routingKey, content, options });
     return this.session.publish(exchange, routingKey, content, options);
+  }
+
+  private publishTraced(context: PublishContext): boolean {
+    const { exchange, routingKey, content } = context;
+    return diagnostics.publish.trace(
+      () => this.session.publish(exchange, routingKey, content, context.options),
+      context,
+    );
   }
 
   sendToQueue(queue: string, content: Uint8Array, options?: Options.Publish): boolean {
@@ -115,7 +127,7 @@ export class Channel extends EventEmitter implements api.Channel {
     const args = mergeTables(options?.arguments, { 'x-priority': priority });
     const fields = { queue, consumerTag: consumerTag || '', noLocal, noAck, exclusive, arguments: args };
     return this.session.call(methods.BasicConsume, fields, methods.BasicConsumeOk, (ok) => {
-      this.session.consumers.set(ok.consumerTag, onMessage);
+      this.session.consumers.set(ok.consumerTag, { queue, onMessage });
     });
   }
 

@@ -86,13 +86,18 @@ export class Connection extends EventEmitter implements Endpoint, api.Connection
     });
   }
 
-  openSession(events: EventEmitter, highWaterMark: number): Session {
+  openSession(events: api.Channel, highWaterMark: number): Session {
     const free = this.sessions.indexOf(undefined, 1);
     const number = free < 0 ? this.sessions.length : free;
     if (number > this.channelMax) throw new Error('No channels left to allocate');
     const session = new Session(this, number, events, highWaterMark);
     this.sessions[number] = session;
     return session;
+  }
+
+  advise(channel: number, text: string): void {
+    const session = this.sessions[channel];
+    if (session) session.hint = text;
   }
 
   holds(session: Session): boolean {

@@ -1,5 +1,5 @@
 import { Buffer } from 'node:buffer';
-import type { EventEmitter } from 'node:events';
+import { diagnostics } from '#platform';
 import { readDeliver, readProperties, writeSettle } from '../protocol/messages';
 import * as methods from '../protocol/methods';
 import { type Fields, type Method, methodWithId, readFields, writeMethod } from '../protocol/methods';
@@ -9,9 +9,12 @@ import type { Connection } from './connection';
 import { channelError, INTERNAL_ERROR, REPLY_SUCCESS, Shutdown, toError } from './errors';
 import { divert, emitGuarded } from './listeners';
 import { Publisher } from './publisher';
-import type { ConsumeMessage, Message, MessageProperties, Options } from './types';
+import type { Channel, ConsumeMessage, Message, MessageProperties, Options } from './types';
 
-type Consumer = (message: ConsumeMessage | null) => void;
+interface Consumer {
+  queue: string;
+  onMessage(message: ConsumeMessage | null): void;
+}
 
 /** A method that awaits its reply. */
 interface Call {
@@ -26,6 +29,13 @@ interface Call {
   next: Call | undefined;
 }
 
+const UNKNOWN_CONSUMER: Consumer = {
+  queue: '',
+  onMessage(message) {
+    throw new Error(`Unknown consumer: ${message?.fields.consumerTag}`);
+  },
+};
+
 const EMPTY = Buffer.alloc(0);
 
 /** The protocol state of one channel. It emits events on the object that users hold. */
@@ -33,6 +43,8 @@ export class Session {
   readonly consumers = new Map<string, Consumer>();
   readonly confirms: Confirms;
   readonly publisher: Publisher;
+  /** A local broker's advice on the refusal that follows. */
+  hint: string | undefined;
   private shutdown: Shutdown | undefined;
   private onClosed: (() => void) | undefined;
   private firstCall: Call | undefined;
@@ -49,7 +61,7 @@ export class Session {
   constructor(
     readonly connection: Connection,
     readonly number: number,
-    private readonly events: EventEmitter,
+    private readonly events: Channel,
     highWaterMark: number,
   ) {
     this.publisher = new Publisher(connection.outbox, number, connection.frameMax, highWaterMark);
@@ -180,17 +192,26 @@ export class Session {
     } else if (method === methods.BasicReturn) {
       this.notify('return', message, undefined);
     } else if (!this.isClosing) {
-      this.notify('delivery', message, this.consumers.get(message.fields.consumerTag as string) ?? unknownConsumer);
+      this.notify('delivery', message, this.consumers.get(message.fields.consumerTag as string) ?? UNKNOWN_CONSUMER);
     }
   }
 
   private notify(event: string, message: Message, consumer: Consumer | undefined): void {
     try {
-      consumer?.(message as ConsumeMessage);
+      if (consumer) this.hand(message as ConsumeMessage, consumer);
       if (this.events.listenerCount(event) > 0) this.events.emit(event, message);
     } catch (thrown) {
       this.onHandlerThrow(thrown, event);
     }
+  }
+
+  private hand(message: ConsumeMessage, { queue, onMessage }: Consumer): void {
+    if (diagnostics.deliver.isOn()) this.handTraced(message, queue, onMessage);
+    else onMessage?.(message);
+  }
+
+  private handTraced(message: ConsumeMessage, queue: string, onMessage: Consumer['onMessage']): void {
+    diagnostics.deliver.trace(() => onMessage?.(message), { channel: this.events, queue, message });
   }
 
   /** Unless the program handles it, closing the channel is what gives the message to another consumer. */
@@ -207,10 +228,10 @@ export class Session {
   }
 
   private onCancel(fields: Fields): void {
-    const consumer = this.consumers.get(fields.consumerTag);
+    const onMessage = this.consumers.get(fields.consumerTag)?.onMessage;
     this.consumers.delete(fields.consumerTag);
     try {
-      consumer?.(null);
+      onMessage?.(null);
     } catch (thrown) {
       divert(this.events, thrown, 'cancel');
     }
@@ -240,6 +261,7 @@ export class Session {
     // Our own close has crossed it, and the answer to that is still to come.
     if (this.shutdown) return;
     const error = channelError('Channel closed by server:', close);
+    if (this.hint) Object.assign(error, { hint: this.hint });
     const call = this.firstCall;
     if (call) {
       this.firstCall = call.next;
@@ -260,8 +282,4 @@ export class Session {
     this.shutdown = new Shutdown('Channel closing', `close called: ${replyText}`);
     this.onClosed = onClosed;
   }
-}
-
-function unknownConsumer(message: ConsumeMessage | null): never {
-  throw new Error(`Unknown consumer: ${message?.fields.consumerTag}`);
 }

@@ -11,14 +11,15 @@ export interface Engine {
   poll(): number;
   /** Returns the length of the link's output, and moves it into `into` if it fits. */
   read(link: number, into: Buffer, offset: number): number;
-  request(request: object, monotonic: number, wall: number): unknown;
+  /** Answers what has been written to the control link. */
+  request(monotonic: number, wall: number): void;
   free(): void;
 }
 
 /** A loaded binding. */
 export interface Binding {
   readonly name: EngineName;
-  create(options: object): Engine;
+  create(options: Uint8Array): Engine;
 }
 
 // An event has its kind in the low four bits, and its link above them.
@@ -31,12 +32,16 @@ export const STATUS = 5;
 export const DROPS = 6;
 export const STORAGE = 7;
 export const LOGIN = 8;
+export const HINTS = 9;
 
 /** Milliseconds between the ticks that heartbeats are counted in. */
 export const TICK = 250;
 
 /** The link through which the journal's bytes pass. */
 export const STORAGE_LINK = 2 ** 24 - 1;
+
+/** The link through which requests and their replies pass. */
+export const CONTROL_LINK = STORAGE_LINK - 1;
 
 export interface Status {
   deadline: number;
@@ -45,9 +50,4 @@ export interface Status {
   memoryUsed: number;
   memoryLimit: number;
   memoryCeiling: number;
-}
-
-/** A variant of a Rust enum, as serde reads it. */
-export function variant(name: string, fields?: object): object {
-  return { [name]: fields ?? null };
 }

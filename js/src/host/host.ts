@@ -1,22 +1,24 @@
-import { Buffer } from 'node:buffer';
+import type { Buffer } from 'node:buffer';
 import { elapsed, nextTask } from '#platform';
 import { toError } from '../client/errors';
 import type { Gauge, Sink } from '../client/outbox';
 import type { Driver } from '../storage/driver';
+import { Blocks } from './blocks';
 import { type Alarm, type Clock, systemClock } from './clock';
+import { Control, type Reply } from './control';
 import {
   BACKLOGGED,
   BUSY,
   DROPS,
   ENDED,
   type Engine,
+  HINTS,
   LOGIN,
   OUTPUT,
   STATUS,
   STORAGE,
   STORAGE_LINK,
   type Status,
-  variant,
 } from './engine';
 
 /** Milliseconds of turns after which timers and sockets get theirs. */
@@ -25,8 +27,6 @@ const TIME_SLICE = 2;
 const TURNS_IN_SLICE = 5000;
 /** Bytes of input after which the other peers wait for the next turn. */
 const TURN_INPUT = 512 << 10;
-/** Message bodies are views of these blocks, and one kept body keeps its block. */
-const BLOCK_SIZE = 64 << 10;
 
 /** Something that exchanges bytes with the engine. None of these calls throws. */
 export interface Peer {
@@ -40,6 +40,8 @@ export interface Peer {
   ended(error?: Error): void;
   /** The engine has credentials from it to check. */
   logIn?(): Promise<void>;
+  /** Advice on the refusal that is about to close this channel. */
+  advise?(channel: number, text: string): void;
 }
 
 /** One peer's place in the host. */
@@ -62,6 +64,7 @@ export class Link implements Sink {
 
 export interface HostEvents {
   drops(): void;
+  hints(): void;
   failed(error: Error): void;
 }
 
@@ -89,8 +92,8 @@ export class Host {
   private fed = 0;
   private onQuiet: (() => void)[] = [];
   private afterTurn: (() => void)[] = [];
-  private block = Buffer.allocUnsafeSlow(512);
-  private blockUsed = 0;
+  private readonly blocks = new Blocks();
+  private readonly control = new Control();
 
   constructor(
     engine: Engine,
@@ -108,16 +111,14 @@ export class Host {
 
   /** Throws the engine's refusal. If the engine itself throws, it is broken, and the host stops. */
   request<Result>(name: string, args?: object): Result {
-    const answer = this.call((engine) => engine.request(variant(name, args), this.clock.monotonic(), this.clock.now()));
-    const refused = (answer as { refused?: string } | undefined)?.refused;
+    this.control.prepare(name, args);
+    const { answer, refused } = this.call(this.sendRequest);
     if (refused) throw new Error(refused.replace(/^INTERNAL_ERROR - /, ''));
     return answer as Result;
   }
 
-  /** A `StorageRequest` of `engine/src/storage.rs`. */
-  storage<Result>(name: string, args?: object): Result {
-    return this.request('storage', variant(name, args));
-  }
+  private readonly sendRequest = (engine: Engine): Reply =>
+    this.control.send(engine, this.clock.monotonic(), this.clock.now());
 
   giveStorageBytes(bytes: Buffer): void {
     this.call((engine) => engine.write(STORAGE_LINK, bytes, bytes.length));
@@ -130,7 +131,7 @@ export class Host {
   /** Lets the engine nack what is pending and say why, and then stops. */
   failStorage(reason: string, error: Error): void {
     this.failure = error;
-    this.attempt(() => this.storage('failed', { reason }));
+    this.attempt(() => this.request('failed', { reason }));
     this.nextTurn().then(() => this.fail(error));
   }
 
@@ -289,7 +290,9 @@ export class Host {
     } else if (this.isMuted) {
       return;
     } else if (kind === OUTPUT) {
-      this.deliver(engine, link);
+      const { blocks } = this;
+      blocks.take(engine, id);
+      link.peer.receive(blocks.bytes, blocks.start, blocks.end);
     } else if (kind === ENDED) {
       this.close(link);
       link.peer.ended(this.failure);
@@ -300,28 +303,9 @@ export class Host {
       this.readStatus();
     } else if (kind === DROPS) {
       this.events.drops();
+    } else if (kind === HINTS) {
+      this.events.hints();
     }
-  }
-
-  private deliver(engine: Engine, link: Link): void {
-    const start = this.blockUsed;
-    const length = engine.read(link.id, this.block, start);
-    if (start + length <= this.block.length) {
-      this.blockUsed += length;
-      link.peer.receive(this.block, start, start + length);
-      return;
-    }
-    const isShared = length <= BLOCK_SIZE / 4;
-    // Blocks start small, because most brokers in tests carry few messages.
-    const block = Buffer.allocUnsafeSlow(
-      isShared ? Math.min(Math.max(this.block.length, length) * 4, BLOCK_SIZE) : length,
-    );
-    if (isShared) {
-      this.block = block;
-      this.blockUsed = length;
-    }
-    engine.read(link.id, block, 0);
-    link.peer.receive(block, 0, length);
   }
 
   private readStatus(): void {

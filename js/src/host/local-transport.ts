@@ -59,6 +59,10 @@ export class LocalTransport implements Transport, Peer {
     this.endpoint.receive(bytes, start, end);
   }
 
+  advise(channel: number, text: string): void {
+    this.endpoint.advise(channel, text);
+  }
+
   ended(error?: Error): void {
     for (const mark of this.marks.splice(0)) mark.reached();
     this.endpoint.lost(error);

@@ -3,7 +3,6 @@ import type { Binding, Engine } from './engine';
 
 /** The class that wasm-bindgen generates from `bindings-wasm`. */
 interface RawEngine extends Pick<Engine, 'turn' | 'poll' | 'request'> {
-  memory(): WebAssembly.Memory;
   input(link: number, length: number): number;
   outputLength(link: number): number;
   output(link: number): number;
@@ -12,8 +11,8 @@ interface RawEngine extends Pick<Engine, 'turn' | 'poll' | 'request'> {
 
 /** wasm-bindgen's glue, wrapped by the build so that each call gives a fresh copy. */
 export type Glue = () => {
-  initSync(options: { module: WebAssembly.Module }): void;
-  Engine: new (options: object) => RawEngine;
+  initSync(options: { module: WebAssembly.Module }): { memory: WebAssembly.Memory };
+  Engine: new (options: Uint8Array) => RawEngine;
 };
 
 /** Each broker has its own instance, so a trap stops only that broker, and closing it gives its memory back. */
@@ -22,19 +21,20 @@ export function wasmBinding(module: WebAssembly.Module, glue: Glue): Binding {
     name: 'wasm',
     create(options) {
       const instance = glue();
-      instance.initSync({ module });
-      return new WasmEngine(new instance.Engine(options));
+      const { memory } = instance.initSync({ module });
+      return new WasmEngine(new instance.Engine(options), memory);
     },
   };
 }
 
 class WasmEngine implements Engine {
-  private readonly memory: WebAssembly.Memory;
   private buffer: ArrayBuffer;
   private bytes: Uint8Array;
 
-  constructor(private readonly raw: RawEngine) {
-    this.memory = raw.memory();
+  constructor(
+    private readonly raw: RawEngine,
+    private readonly memory: WebAssembly.Memory,
+  ) {
     this.buffer = this.memory.buffer;
     this.bytes = new Uint8Array(this.buffer);
   }
@@ -63,8 +63,8 @@ class WasmEngine implements Engine {
     return length;
   }
 
-  request(request: object, monotonic: number, wall: number): unknown {
-    return this.raw.request(request, monotonic, wall);
+  request(monotonic: number, wall: number): void {
+    this.raw.request(monotonic, wall);
   }
 
   /** The whole instance goes with the last reference to it. */

@@ -12,7 +12,7 @@ interface Owner {
 
 /** What `bindings-node` exports. */
 export type Addon = { [Name in Exclude<keyof Engine, 'free'>]: WithHandle<Engine[Name]> } & {
-  Engine: new (options: object) => Owner;
+  Engine: new (options: Uint8Array) => Owner;
   tryLock(fd: number): boolean;
 };
 
@@ -42,8 +42,8 @@ export function nativeBinding(addon: Addon): Binding {
       return read(this.handle, link, into, offset);
     }
 
-    request(message: object, monotonic: number, wall: number): unknown {
-      return request(this.handle, message, monotonic, wall);
+    request(monotonic: number, wall: number): void {
+      request(this.handle, monotonic, wall);
     }
 
     free(): void {

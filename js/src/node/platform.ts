@@ -5,6 +5,7 @@ import { totalmem } from 'node:os';
 import type { Listener, ListenOptions, Service } from '../server/listener';
 
 export { loadBinding } from './bindings';
+export { diagnostics } from './diagnostics';
 export { schemes } from './locations';
 export { openPipe } from './pipes';
 export { elapsed, nextTask, startTimer, wallTime } from './real-time';
@@ -24,6 +25,9 @@ const BufferView: new (memory: ArrayBufferLike, offset: number, length: number) 
 export function bufferOver(memory: ArrayBufferLike, offset: number, length: number): Buffer {
   return new BufferView(memory, offset, length);
 }
+
+/** Memory of its own, which may hold anything at first. */
+export const allocate: (size: number) => Buffer = Buffer.allocUnsafeSlow;
 
 /** The bytes of memory that this process may use, within a container's limit if it has one. */
 export function availableMemory(): number {

@@ -33,18 +33,23 @@ const NUMBER_TYPES = new Map([
 
 /** Writes a table behind its length. Inherited keys count, and `undefined` values are skipped. */
 export function writeTable(writer: Writer, table: object): void {
-  writeEntries(writer, table as Table, writer.position + MAX_TABLE_SIZE);
+  writeNested(writer, table, writer.position + MAX_TABLE_SIZE);
 }
 
-function writeEntries(writer: Writer, table: Table, limit: number): void {
+function writeNested(writer: Writer, table: object, limit: number): void {
   const start = startContainer(writer, limit);
+  writeEntries(writer, table, limit);
+  writer.patchLength(start);
+}
+
+/** Writes a table without its length. Past the position `limit` it throws. */
+export function writeEntries(writer: Writer, table: object, limit: number): void {
   for (const key in table) {
-    const value = table[key];
+    const value = (table as Table)[key];
     if (value === undefined) continue;
     if (!writer.tryShortString(key)) throw new RangeError(`The key '${key.slice(0, 32)}…' is longer than 255 bytes`);
     writeValue(writer, value, limit);
   }
-  writer.patchLength(start);
 }
 
 function startContainer(writer: Writer, limit: number): number {
@@ -154,7 +159,7 @@ function writeObject(writer: Writer, value: object | null, limit: number): void 
     writer.patchLength(start);
   } else {
     writer.bytes[writer.at++] = tagOf('F');
-    writeEntries(writer, value as Table, limit);
+    writeNested(writer, value, limit);
   }
 }
 

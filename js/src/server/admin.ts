@@ -1,9 +1,6 @@
 import { Buffer } from 'node:buffer';
-import { variant } from '../host/engine';
 import type { Host } from '../host/host';
-import { Reader } from '../protocol/reader';
-import { readEntries, type Table, writeTable } from '../protocol/tables';
-import { Writer } from '../protocol/writer';
+import type { Table } from '../protocol/tables';
 import { hashPassword, type PasswordHash, Passwords } from './passwords';
 
 /** Regular expressions for the names of what a user may declare and delete, publish to, and consume from. */
@@ -48,38 +45,56 @@ export class Admin {
 
   /** Rows have the keys of RabbitMQ's management API. */
   list(what: 'settings' | 'vhosts' | 'exchanges' | 'bindings' | 'connections'): Table[] {
-    return this.tables(what);
+    return this.host.request<Table[]>(what);
   }
 
   /** Throws, naming the cause, if `set` would refuse it for what it says. */
   checkSetting(setting: Setting): void {
-    this.ask('checkSetting', { setting: encode(setting) });
+    this.host.order('checkSetting', { setting });
   }
 
   set(setting: Setting): void {
-    this.ask('set', { setting: encode(setting) });
+    this.host.order('set', { setting });
   }
 
   /** Needs only the keys that name it. Returns whether there was one. */
   unset(setting: Setting): boolean {
-    return this.ask('unset', { setting: encode(setting) });
+    return this.host.order('unset', { setting });
   }
 
   addVhost(name: string): void {
-    this.ask('addVhost', { name });
+    this.host.order('addVhost', { name });
   }
 
   deleteVhost(name: string): boolean {
-    return this.ask('deleteVhost', { name });
+    return this.host.order('deleteVhost', { name });
   }
 
   mayRead(user: string, vhost: string, queue: string): boolean {
-    return this.ask('mayRead', { user, vhost, queue });
+    return this.host.order('mayRead', { user, vhost, queue });
   }
 
   /** Takes the `link` of a row of `connections`. */
   closeConnection(link: number, reason: string): void {
     this.host.order('forceClose', { link, reason });
+  }
+
+  /** Ends the connection's transport without a word, as a broken network does. */
+  cutConnection(link: number): void {
+    this.host.order('cut', { link });
+  }
+
+  /** This and the next two are the `Fault`s of `core/src/faults.rs`. */
+  setBlocked(enabled: boolean): void {
+    this.host.order('block', { enabled });
+  }
+
+  nackNext(count: number): void {
+    this.host.order('nackNext', { count });
+  }
+
+  redeliverNext(count: number): void {
+    this.host.order('loseAcks', { count });
   }
 
   async sync(): Promise<void> {
@@ -99,7 +114,7 @@ export class Admin {
     const unknown = Object.keys(options).find((key) => key !== 'permissions' && key !== 'tags');
     if (unknown) throw new TypeError(`Unknown option '${unknown}'. The options are permissions, tags.`);
     const hash = await hashPassword(password);
-    const [existing] = this.tables('user', { name });
+    const [existing] = this.host.request<Table[]>('user', { name });
     const { tags = existing?.tags ?? [], permissions = existing ? undefined : { '/': EVERYTHING } } = options;
     if (!Array.isArray(tags)) throw new TypeError("Option 'tags' must be an array of names");
     const grants = Object.entries(permissions ?? {}).map(
@@ -121,7 +136,7 @@ export class Admin {
     isLoopback: boolean,
     isWaiting = (): boolean => true,
   ): Promise<User | undefined> {
-    const [user] = this.tables('user', { name });
+    const [user] = this.host.request<Table[]>('user', { name });
     if (name === 'guest' && !(isLoopback && this.allowsGuest)) return undefined;
     if (name === 'guest' && !user) {
       return password && Buffer.from(password).toString() === 'guest' ? { name, tags: ['administrator'] } : undefined;
@@ -131,21 +146,4 @@ export class Admin {
     const isRight = !password || (await this.passwords.matches(hash, password, isWaiting));
     return user && isRight ? { name, tags: (user.tags as string[] | undefined) ?? [] } : undefined;
   }
-
-  private ask<Result>(name: string, args?: object): Result {
-    return this.host.order('admin', variant(name, args));
-  }
-
-  private tables(name: string, args?: object): Table[] {
-    const reader = new Reader();
-    const decode = (bytes: Uint8Array) =>
-      readEntries(reader.open(Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length), 0), bytes.length);
-    return this.ask<Uint8Array[]>(name, args).map(decode);
-  }
-}
-
-function encode(setting: Setting): Buffer {
-  const writer = new Writer(512);
-  writeTable(writer, setting);
-  return writer.detach().subarray(4);
 }

@@ -39,8 +39,7 @@ export class PipePeer implements Peer {
     private readonly caller: Caller,
     private readonly mostUnsent: number,
   ) {
-    const remote = caller.logIn && (caller.identity ? { identity: caller.identity } : {});
-    this.link = host.open(this, remote ? { name: caller.name, remote } : { name: caller.name });
+    this.link = host.open(this, { name: caller.name, isRemote: !!caller.logIn, identity: caller.identity });
     this.closed = new Promise((resolve) => {
       const close = (error?: Error): void => {
         this.onClose(error);

@@ -6,14 +6,13 @@ import { copy } from './copies';
 import { damageError, describeFlaw, type Survey, survey } from './recovery';
 import type { Layout, Segment, Storage } from './storage';
 
-/** The `Operation` of `engine/src/journal/mod.rs`. */
-type Operation =
-  | WriteOperation
-  | { op: 'read'; segment: number; offset: number; length: number }
-  | { op: 'truncate'; segment: number; size: number }
-  | { op: 'remove'; segment: number };
-
-export type WriteOperation = { op: 'write'; segment: number; offset: number; length: number };
+/** The `Operation` of `engine/src/journal/mod.rs`. A truncation has its size as `offset`. */
+export interface Operation {
+  op: 'write' | 'read' | 'truncate' | 'remove';
+  segment: number;
+  offset: number;
+  length: number;
+}
 
 /** Milliseconds between looks at the free space. */
 const FREE_INTERVAL = 250;
@@ -26,7 +25,7 @@ const MAX_SPARES = 6;
 export class Driver {
   private readonly running = new Set<Promise<void>>();
   private readonly backups = new Set<Promise<void>>();
-  private writing: { operation: WriteOperation; bytes: Buffer } | undefined;
+  private writing: { operation: Operation; bytes: Buffer } | undefined;
   private readonly spares: Buffer[] = [];
   private large: WeakRef<Buffer> | undefined;
   private durable = 0;
@@ -83,7 +82,7 @@ export class Driver {
 
   /** Starts the operations that the engine has ready. */
   start(): void {
-    for (const operation of this.host.storage<Operation[]>('operations')) {
+    for (const operation of this.host.request<Operation[]>('operations')) {
       if (operation.op === 'write') {
         this.writing = { operation, bytes: this.buffer(operation.length) };
         this.host.takeStorageBytes(this.writing.bytes);
@@ -97,7 +96,7 @@ export class Driver {
   sync(request: 'flush' | 'close' = 'flush'): Promise<void> {
     return new Promise((resolve, reject) => {
       if (this.failure) throw this.failure;
-      const batch = this.host.storage<number>(request);
+      const batch = this.host.request<number>(request);
       this.host.schedule();
       if (batch <= this.durable) resolve();
       else this.waiters.push({ batch, resolve, reject });
@@ -106,7 +105,7 @@ export class Driver {
 
   async backup(target: Storage): Promise<void> {
     await this.sync();
-    const copying = copy(this.storage, this.host.storage<Segment[]>('pin'), target);
+    const copying = copy(this.storage, this.host.request<Segment[]>('pin'), target);
     // Closing waits for it. A fault of the target is the caller's, and must not stop the broker.
     const tracked = copying.catch(() => {});
     this.backups.add(tracked);
@@ -114,7 +113,7 @@ export class Driver {
       await copying;
     } finally {
       this.backups.delete(tracked);
-      if (!this.host.isStopped) this.host.storage('unpin');
+      if (!this.host.isStopped) this.host.request('unpin');
       this.host.schedule();
     }
   }
@@ -161,7 +160,7 @@ export class Driver {
       await storage.read(operation.segment, operation.offset, bytes.subarray(0, operation.length));
       if (!this.failure) this.host.giveStorageBytes(bytes.subarray(0, operation.length));
     } else if (operation.op === 'truncate') {
-      await storage.truncate(operation.segment, operation.size);
+      await storage.truncate(operation.segment, operation.offset);
     } else {
       await storage.remove(operation.segment);
     }
@@ -173,7 +172,7 @@ export class Driver {
   }
 
   private report(operation: Operation): void {
-    this.durable = this.host.storage('done', { operation });
+    this.durable = this.host.request('done', operation);
     this.host.schedule();
     while (this.waiters.length > 0 && this.waiters[0].batch <= this.durable) this.waiters.shift()?.resolve();
   }
@@ -193,7 +192,7 @@ export class Driver {
     this.writtenSinceCheck = 0;
     const bytes = Math.max((await this.storage.free()) - unwritten, 0);
     if (this.failure) return;
-    this.host.storage('free', { bytes });
+    this.host.request('free', { bytes });
     this.host.schedule();
     this.stopFreeTimer?.();
     if (bytes >= this.layout.reserve * 2) return;
@@ -226,7 +225,7 @@ export class Driver {
       this.writeNow();
       this.host.runToRest();
       for (const request of ['flush', 'close']) {
-        this.host.storage(request);
+        this.host.request(request);
         this.host.runToRest();
       }
     } catch (thrown) {

@@ -1,7 +1,7 @@
 // Reads a whole journal through an engine: to open it, to check it, or to salvage it.
 import { Buffer } from 'node:buffer';
 import type { Host } from '../host/host';
-import type { WriteOperation } from './driver';
+import type { Operation } from './driver';
 import type { Layout, Segment, Storage } from './storage';
 
 /** The segment whose presence marks a backup or a salvage that did not finish. */
@@ -91,15 +91,15 @@ export async function survey(host: Host, reading: Reading): Promise<Survey> {
   }
   const total = segments.reduce((sum, { size }) => sum + size, 0);
   let done = 0;
-  host.storage('recover', { segments, layout, salvage: !!salvageTo });
+  host.request('recover', { segments, ...layout, salvage: !!salvageTo });
   for await (const { bytes } of pieces(storage, segments)) {
     host.giveStorageBytes(bytes);
-    host.storage('scan');
+    host.request('scan');
     if (salvageTo) await writeSalvaged(host, salvageTo);
     done += bytes.length;
     onProgress?.(done, total);
   }
-  const { newerVersion, ...found } = host.storage<Survey & { newerVersion?: number }>('finish', { open });
+  const { newerVersion, ...found } = host.request<Survey & { newerVersion?: number }>('finish', { open });
   if (newerVersion) {
     const text = `${storage.name} has format version ${newerVersion}, from a newer Leveret. Upgrade Leveret to open it.`;
     throw Object.assign(new Error(text), { code: 'LEVERET_NEWER_FORMAT' });
@@ -110,7 +110,7 @@ export async function survey(host: Host, reading: Reading): Promise<Survey> {
 
 async function writeSalvaged(host: Host, target: Writer): Promise<void> {
   for (;;) {
-    const [write] = host.storage<WriteOperation[]>('salvaged');
+    const [write] = host.request<Operation[]>('salvaged');
     if (!write) return;
     const bytes = Buffer.allocUnsafeSlow(write.length);
     host.takeStorageBytes(bytes);

@@ -3,6 +3,7 @@ import { Buffer } from 'node:buffer';
 import { scryptAsync } from '@noble/hashes/scrypt';
 import { loadModule } from '#runtime';
 import glue from '#wasm-glue';
+import type { Diagnostics } from '../client/diagnostics';
 import type { SocketOptions } from '../client/types';
 import type { Address } from '../client/urls';
 import type { Binding, EngineName } from '../host/engine';
@@ -53,6 +54,13 @@ Object.setPrototypeOf(BufferView.prototype, Buffer.prototype);
 export function bufferOver(memory: ArrayBufferLike, offset: number, length: number): Buffer {
   return new BufferView(memory as ArrayBuffer, offset, length) as Buffer;
 }
+
+export function allocate(size: number): Buffer {
+  return new BufferView(new ArrayBuffer(size)) as Buffer;
+}
+
+const silent = { isOn: () => false, trace: <Result>(run: () => Result) => run() };
+export const diagnostics: Diagnostics = { publish: silent, deliver: silent, hint: { publish() {} } };
 
 export function randomWords(count: number): number[] {
   return Array.from(crypto.getRandomValues(new Uint32Array(count)));

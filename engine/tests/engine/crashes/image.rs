@@ -35,14 +35,14 @@ pub fn job(host: &Host, operation: Operation) -> Job {
 }
 
 /// Returns the last durable batch.
-pub fn report(host: &mut Host, job: &Job, files: &Files) -> f64 {
+pub fn report(host: &mut Host, job: &Job, files: &Files) -> u64 {
     if let Operation::Read { .. } = job.operation {
         host.write(STORAGE, job.read(files));
     }
     batch(host.storage(StorageRequest::Done { operation: job.operation }))
 }
 
-pub fn batch(response: Response) -> f64 {
+pub fn batch(response: Response) -> u64 {
     let Response::Batch(number) = response else { panic!("no batch: {response:?}") };
     number
 }

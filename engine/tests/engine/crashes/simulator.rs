@@ -39,7 +39,7 @@ pub struct Simulator {
     pub model: Model,
     clients: Option<Clients>,
     last_serial: u32,
-    durable_batch: f64,
+    durable_batch: u64,
     /// The segments that a backup will copy, and the model as it was when that began.
     backup: Option<(Vec<SegmentInfo>, Model)>,
     pub tally: Tally,
@@ -57,7 +57,7 @@ impl Simulator {
             model: Model::default(),
             clients: None,
             last_serial: 0,
-            durable_batch: 0.0,
+            durable_batch: 0,
             backup: None,
             tally: Tally::new(),
             planted,
@@ -159,7 +159,7 @@ impl Simulator {
         assert!(survey.damage.is_empty(), "a crash counts as damage: {survey:?}");
         assert!(survey.was_clean || !self.model.is_clean, "a clean close is forgotten");
         self.host.request(Request::ReportDrops { enabled: self.rng.u8(..4) == 0 });
-        self.durable_batch = 0.0;
+        self.durable_batch = 0;
     }
 
     pub fn crash_while_opening(&mut self) {
@@ -231,8 +231,8 @@ impl Simulator {
         if self.model.topology.exists[queue as usize] {
             let (vhost, queue, limit, partial) = ("/".into(), queue.name().into(), 5, self.rng.u8(..4) == 0);
             self.host.request(match self.rng.bool() {
-                true => Request::Peek { vhost, queue, limit, partial },
-                false => Request::Unacked { vhost, queue, limit, partial },
+                true => Request::Peek(leveret_engine::Look { vhost, queue, limit, partial }),
+                false => Request::Unacked(leveret_engine::Look { vhost, queue, limit, partial }),
             });
         }
     }

@@ -1,0 +1,161 @@
+//! Plain words for the mistakes that people often make.
+
+use crate::broker::{Broker, Out};
+use crate::queue::{DeadLetter, Definition, QueueId};
+use crate::timers::Timer;
+use crate::{Address, ChannelId, DeadLetterFailure, Micros, NEVER};
+use leveret_codec::BStr;
+use std::fmt;
+
+const SECOND: Micros = 1_000_000;
+/// A consumer is stalled when it has been full for this long while messages wait.
+const STALL: Micros = 60 * SECOND;
+/// A queue gives each of its hints at most once in this time.
+const QUIET: Micros = 600 * SECOND;
+/// A message that has come back this often is in a loop.
+pub(crate) const LOOP_RETURNS: u32 = 100;
+
+/// What a [`Hint`] is about.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mistake {
+    /// A consumer has reached its prefetch and settles nothing.
+    StalledConsumer,
+    /// One message is requeued again and again.
+    RequeueLoop,
+    /// A queue's dead-letter exchange does not take its dead letters.
+    DeadLetterLost,
+    /// A delivery that was settled already was settled again.
+    DoubleAck,
+    /// A delivery was settled on a channel that it did not come from.
+    WrongChannel,
+}
+
+impl Mistake {
+    /// The name that reports use.
+    pub fn name(self) -> &'static str {
+        ["stalled_consumer", "requeue_loop", "dead_letter_lost", "double_ack", "wrong_channel"][self as usize]
+    }
+}
+
+/// Advice for whoever wrote a client. It comes before the refusal that it explains, if there is one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Hint<'a> {
+    /// What went wrong.
+    pub mistake: Mistake,
+    /// What happened, and what to look for.
+    pub text: &'a str,
+    /// The virtual host.
+    pub vhost: &'a BStr,
+    /// The queue, if it is about one.
+    pub queue: Option<&'a BStr>,
+    /// The channel, if it is about one.
+    pub client: Option<Address>,
+}
+
+/// What a queue remembers for its hints.
+pub(crate) struct Watch {
+    /// When it next looks for a stall, and how much it had delivered when that was set.
+    pub stall_check: Micros,
+    delivered: u64,
+    /// For each of the mistakes that are about a queue.
+    quiet_until: [Micros; 3],
+}
+
+impl Default for Watch {
+    fn default() -> Self {
+        Self { stall_check: NEVER, delivered: 0, quiet_until: [0; 3] }
+    }
+}
+
+impl Broker {
+    #[cold]
+    pub(crate) fn explain_unknown_tag(&self, id: ChannelId, tag: u64, out: Out) {
+        let channel = &self.channels[id];
+        let mut siblings = self.connections[channel.connection].channels.iter().map(|&id| &self.channels[id]);
+        let holder = siblings.find(|other| other.unacked.holds(tag)).map(|other| other.address.channel);
+        let (number, was_delivered) = (channel.address.channel, (1..=channel.last_tag).contains(&tag));
+        let (mistake, mut text) = if was_delivered {
+            let advice = "Look for a second ack or nack, an earlier one with allUpTo, or a consumer with noAck.";
+            (Mistake::DoubleAck, format!("Delivery {tag} on channel {number} was settled already. {advice}"))
+        } else {
+            let advice = "Settle a message on the channel that it came from. After a reconnect it comes again.";
+            (Mistake::WrongChannel, format!("Channel {number} never made delivery {tag}. {advice}"))
+        };
+        if let Some(holder) = holder {
+            text += &format!(" Channel {holder} holds a delivery with that tag.");
+        }
+        let vhost = self.vhosts[channel.vhost].name.as_ref();
+        out.hint(Hint { mistake, text: &text, vhost, queue: None, client: Some(channel.address) });
+    }
+
+    /// It sets the timer only after a delivery, so a stall costs one firing however long it lasts.
+    #[inline]
+    pub(crate) fn watch_for_stall(&mut self, id: QueueId) {
+        let queue = &mut self.queues[id];
+        let is_waiting = queue.ready.len() > 0 && queue.unacked > 0 && queue.rota.subscribed > 0;
+        if queue.watch.stall_check == NEVER && is_waiting && queue.watch.delivered != queue.counts.delivered {
+            queue.watch.delivered = queue.counts.delivered;
+            self.timers.set(Timer::Stall(id), &mut queue.watch.stall_check, self.now.monotonic + STALL);
+        }
+    }
+
+    #[cold]
+    pub(crate) fn check_for_stall(&mut self, id: QueueId, out: Out) {
+        let queue = &mut self.queues[id];
+        self.timers.set(Timer::Stall(id), &mut queue.watch.stall_check, NEVER);
+        if queue.watch.delivered != queue.counts.delivered {
+            return self.watch_for_stall(id);
+        }
+        let (ready, seconds) = (queue.ready.len(), STALL / SECOND);
+        let full = queue.rota.attached.iter().map(|&id| &self.consumers[id]).find(|one| {
+            one.is_subscribed && one.held > 0 && (!one.has_room() || self.channels[one.channel].window_is_full())
+        });
+        if let Some(consumer) = full.filter(|_| ready > 0) {
+            let (tag, held, channel) = (consumer.tag.clone(), consumer.held, consumer.channel);
+            let text = format_args!(
+                "has delivered nothing for {seconds} s while {ready} wait, because consumer '{tag}' is at its prefetch \
+                 with {held} unacked. Look for a path that neither acks nor nacks."
+            );
+            self.hint_about(id, Mistake::StalledConsumer, Some(channel), text, out);
+        }
+    }
+
+    #[cold]
+    pub(crate) fn explain_loop(&mut self, id: QueueId, channel: ChannelId, returns: u32, out: Out) {
+        let text = format_args!(
+            "has taken one message back {returns} times. A nack requeues by default, and the message comes again at \
+             once. Nack without requeue and use a dead-letter exchange, or use a quorum queue's delivery limit."
+        );
+        self.hint_about(id, Mistake::RequeueLoop, Some(channel), text, out);
+    }
+
+    #[cold]
+    pub(crate) fn explain_dead_letter(&mut self, id: QueueId, rule: &DeadLetter, why: DeadLetterFailure, out: Out) {
+        let problem = match why {
+            DeadLetterFailure::NoExchange => "does not exist. Declare it, and bind a queue to it.",
+            DeadLetterFailure::NoRoute => "has no queue that takes it. Check its bindings and the routing key.",
+            DeadLetterFailure::Cycle => "leads back to a queue in which the message has died already.",
+        };
+        let text = format_args!("could not pass on a dead letter, because exchange '{}' {problem}", rule.exchange);
+        self.hint_about(id, Mistake::DeadLetterLost, None, text, out);
+    }
+
+    fn hint_about(
+        &mut self,
+        id: QueueId,
+        mistake: Mistake,
+        channel: Option<ChannelId>,
+        text: fmt::Arguments,
+        out: Out,
+    ) {
+        let Some(queue) = self.queues.get_mut(id) else { return };
+        let quiet_until = &mut queue.watch.quiet_until[mistake as usize];
+        if *quiet_until <= self.now.monotonic {
+            *quiet_until = self.now.monotonic + QUIET;
+            let Definition { name, vhost_name, .. } = &*queue.definition;
+            let client = channel.and_then(|id| self.channels.get(id)).map(|channel| channel.address);
+            let text = &format!("Queue '{name}' {text}");
+            out.hint(Hint { mistake, text, vhost: vhost_name.as_ref(), queue: Some(name.as_ref()), client });
+        }
+    }
+}

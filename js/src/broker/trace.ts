@@ -1,0 +1,57 @@
+// Joins the steps of `core/src/trace.rs` into one life for each published message.
+import type { Drop } from './reports';
+
+/** One thing that happened to a message. */
+export interface LifeStep extends Partial<Pick<Drop, 'reason' | 'deadLetterFailure' | 'queue'>> {
+  step: 'published' | 'delayed' | 'routed' | 'delivered' | 'acked' | 'requeued' | 'dead_lettered' | 'dropped';
+  /** Milliseconds since 1970. */
+  at: number;
+  connection?: string;
+  channel?: number;
+  consumerTag?: string;
+}
+
+/** What happened to one published message, in every queue that it reached. */
+export interface Life {
+  vhost: string;
+  /** These are missing if the trace has only steps for which the message was on disk. */
+  exchange?: string;
+  routingKey?: string;
+  messageId?: string;
+  correlationId?: string;
+  /** The bytes of its body. */
+  size?: number;
+  /** Oldest first. The first ones are missing if they have left the trace, or came before a restart. */
+  steps: LifeStep[];
+}
+
+/** The argument of `broker.trace`. A life must match all that is given. */
+export interface TraceFilter {
+  vhost?: string;
+  /** It has a step in this queue. */
+  queue?: string;
+  messageId?: string;
+  correlationId?: string;
+  /** The most lives to list, which are the newest. 1000 by default. */
+  limit?: number;
+}
+
+export type StepRow = LifeStep & Omit<Life, 'steps'> & { id: number; origin: number };
+
+export function toLives(rows: StepRow[], { queue, limit = 1000, ...wanted }: TraceFilter): Life[] {
+  const byId = new Map<number, Life>();
+  for (const { id, origin, vhost, exchange, routingKey, messageId, correlationId, size, ...step } of rows) {
+    const life = byId.get(origin) ?? { vhost, steps: [] };
+    byId.set(origin, life).set(id, life);
+    if (life.size === undefined && size !== undefined) {
+      Object.assign(life, { exchange, routingKey, messageId, correlationId, size });
+    }
+    life.steps.push(step);
+  }
+  const lives = [...new Set(byId.values())].filter(
+    (life) =>
+      (queue === undefined || life.steps.some((step) => step.queue === queue)) &&
+      (['vhost', 'messageId', 'correlationId'] as const).every((key) => [undefined, life[key]].includes(wanted[key])),
+  );
+  return lives.slice(Math.max(lives.length - limit, 0));
+}

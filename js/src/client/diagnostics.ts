@@ -1,0 +1,33 @@
+// What goes to `node:diagnostics_channel`.
+import type { Channel, ConsumeMessage, Options } from './types';
+
+/** The context on the tracing channel `leveret:publish`. */
+export interface PublishContext {
+  readonly channel: Channel;
+  readonly exchange: string;
+  readonly routingKey: string;
+  readonly content: Uint8Array;
+  /** A `start` subscriber may replace these, to add headers. */
+  options: Options.Publish | undefined;
+}
+
+/** The context on the tracing channel `leveret:deliver`, around each call of a consumer. */
+export interface DeliverContext {
+  readonly channel: Channel;
+  /** As it was given to `consume`. */
+  readonly queue: string;
+  readonly message: ConsumeMessage;
+}
+
+interface Tracing<Context> {
+  /** Whether anyone listens. */
+  isOn(): boolean;
+  trace<Result>(run: () => Result, context: Context): Result;
+}
+
+/** The channels, which a platform without them leaves silent. */
+export interface Diagnostics {
+  publish: Tracing<PublishContext>;
+  deliver: Tracing<DeliverContext>;
+  hint: { publish(hint: object): void };
+}

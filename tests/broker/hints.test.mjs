@@ -1,0 +1,94 @@
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import amqp from 'amqplib';
+import { onEachEngine, openBroker } from '../support/broker.mjs';
+import { next, receive, send } from '../support/observe.mjs';
+
+async function watched(...args) {
+  const opened = await openBroker(...args);
+  const hints = [];
+  opened.broker.on('hint', (hint) => hints.push(hint));
+  return { ...opened, hints, codes: () => hints.map(({ code }) => code) };
+}
+
+onEachEngine((engine) => {
+  test("a double ack has a hint beside RabbitMQ's text", async (t) => {
+    const { channel, hints } = await watched(t, { engine });
+    send(channel, 'jobs', 'a');
+    const message = await channel.get('jobs');
+    channel.ack(message);
+    channel.ack(message);
+    const [error] = await next(channel, 'error');
+    assert.match(error.message, /"PRECONDITION_FAILED - unknown delivery tag 1"$/);
+    assert.match(error.hint, /^Delivery 1 on channel 1 was settled already/);
+    assert.deepEqual(hints, [
+      { code: 'double_ack', text: error.hint, vhost: '/', connection: 'in-process 1', channel: 1 },
+    ]);
+  });
+
+  test('an ack on the wrong channel names the right one, for a client on a network too', async (t) => {
+    const { broker, hints } = await watched(t, { engine });
+    const { url } = await broker.listen({ port: 0 });
+    const connection = await amqp.connect(url, { clientProperties: { connection_name: 'mailer' } });
+    const [right, wrong] = [await connection.createChannel(), await connection.createChannel()];
+    send(right, 'jobs', 'a');
+    wrong.ack(await right.get('jobs'));
+    await next(wrong, 'error');
+    await connection.close();
+    assert.deepEqual([hints[0].code, hints[0].connection], ['wrong_channel', 'mailer']);
+    assert.match(hints[0].text, /^Channel 2 never made delivery 1\..* Channel 1 holds/);
+  });
+
+  for (const global of [false, true]) {
+    test(`a consumer that forgets its acks is reported once, with global: ${global}`, async (t) => {
+      const { clock, channel, hints } = await watched(t, { engine });
+      await channel.prefetch(2, global);
+      send(channel, 'jobs', ...'abcde');
+      await receive(channel, 'jobs', 2, { consumerTag: 'worker' });
+      await clock.advance(59_999);
+      assert.deepEqual(hints, []);
+      await clock.advance(86_400_000);
+      assert.deepEqual(
+        hints.map(({ code, queue }) => [code, queue]),
+        [['stalled_consumer', 'jobs']],
+      );
+      assert.match(hints[0].text, /3 wait, because consumer 'worker' is at its prefetch with 2 unacked/);
+    });
+  }
+
+  test('a consumer that is only slow, or that nothing waits for, is not reported', async (t) => {
+    const { clock, channel, hints } = await watched(t, { engine });
+    const held = [];
+    await channel.prefetch(1);
+    await channel.consume('jobs', (message) => held.push(message));
+    send(channel, 'jobs', ...'abcdef');
+    for (let n = 0; n < 5; n++) {
+      await clock.advance(50_000);
+      channel.ack(held[n]);
+    }
+    await clock.advance(600_000);
+    assert.deepEqual([held.length, hints], [6, []]);
+  });
+
+  test('a requeue loop is reported once while it spins', async (t) => {
+    const { broker, channel, hints, codes } = await watched(t, { engine });
+    let deliveries = 0;
+    await channel.consume('jobs', (message) => (++deliveries < 1000 ? channel.nack(message) : channel.ack(message)));
+    send(channel, 'jobs', 'poison');
+    await broker.idle();
+    assert.deepEqual([deliveries, codes()], [1000, ['requeue_loop']]);
+    assert.match(hints[0].text, /^Queue 'jobs' has taken one message back 100 times/);
+  });
+
+  test('a dead-letter exchange that is missing or leads nowhere is reported', async (t) => {
+    const { clock, channel, hints, codes } = await watched(t, { engine }, { messageTtl: 1, deadLetterExchange: 'dlx' });
+    send(channel, 'jobs', 'a', 'b');
+    await clock.advance(700_000);
+    await channel.assertExchange('dlx', 'direct');
+    send(channel, 'jobs', 'c');
+    await clock.advance(1);
+    assert.deepEqual(codes(), ['dead_letter_lost', 'dead_letter_lost']);
+    assert.match(hints[0].text, /exchange 'dlx' does not exist/);
+    assert.match(hints[1].text, /exchange 'dlx' has no queue that takes it/);
+  });
+});
