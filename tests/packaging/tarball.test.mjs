@@ -1,18 +1,35 @@
 import assert from 'node:assert/strict';
-import { spawnSync } from 'node:child_process';
-import { cpSync, mkdirSync, mkdtempSync, readdirSync, realpathSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { execFileSync, spawnSync } from 'node:child_process';
+import {
+  cpSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  realpathSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
+import { homedir, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { after, before, describe, it } from 'node:test';
 import { BODIES, damage as damageStore, fill } from '../cli/stores.mjs';
 import { samplesOf } from '../docs/samples.mjs';
-import { locate } from '../support/outside.mjs';
+import { needs } from '../support/outside.mjs';
 import { runNode } from '../support/program.mjs';
+import { npm, pack } from './packed.mjs';
 
 const [example] = samplesOf('README.md');
 const asCommonJs = (code) =>
   `(async () => {\n${code.replace(/^import (.+) from (.+);$/gm, 'const $1 = require($2);')}})();`;
 const PRINT_ENGINE = "import { Broker } from 'leveret'; console.log((await Broker.open('memory:')).engine);";
+
+/** The running Node, or one that .ci/run installs. */
+const nodeOf = (major) =>
+  process.versions.node.startsWith(`${major}.`)
+    ? process.execPath
+    : join(homedir(), `.cache/leveret/node-${major}/bin/node`);
 
 describe('the packed tarball, installed with no compiler', () => {
   let scratch;
@@ -22,6 +39,11 @@ describe('the packed tarball, installed with no compiler', () => {
   function run(file, code, cwd = app()) {
     writeFileSync(join(cwd, file), code);
     return runNode([file], { cwd, env });
+  }
+
+  function smoke(node, engine, cwd = app()) {
+    cpSync(new URL('smoke.mjs', import.meta.url), join(cwd, 'smoke.mjs'));
+    return execFileSync(node, ['smoke.mjs', engine], { cwd, env, encoding: 'utf8', timeout: 60_000 });
   }
 
   /** A copy of the installed application, in which `damage` has had the path of each addon. */
@@ -40,12 +62,8 @@ describe('the packed tarball, installed with no compiler', () => {
     symlinkSync(process.execPath, join(bin, 'node'));
     // Nothing but Node is on this PATH, so an install script could not even find a shell.
     env = { PATH: bin, HOME: scratch };
-    const npm = process.env.npm_execpath ?? realpathSync(locate('npm'));
-    const pack = [npm, 'pack', '--ignore-scripts', '--json', '--pack-destination', scratch];
     // The one dependency is packed too, so that no registry is needed.
-    const tarballs = JSON.parse(runNode([...pack, '.', './node_modules/ws'])).map(({ filename }) =>
-      join(scratch, filename),
-    );
+    const tarballs = pack(scratch, '.', './node_modules/ws').map(({ tarball }) => tarball);
     writeFileSync(join(app(), 'package.json'), '{ "private": true }');
     runNode([npm, 'install', '--offline', '--no-audit', '--no-fund', ...tarballs], { cwd: app(), env });
   });
@@ -61,6 +79,13 @@ describe('the packed tarball, installed with no compiler', () => {
   });
 
   it('uses the addon', () => assert.equal(run('engine.mjs', PRINT_ENGINE), 'native\n'));
+
+  for (const major of [20, 22, 24]) {
+    const node = nodeOf(major);
+    it(`runs on Node ${major}`, needs(`Node ${major}`, existsSync(node)), () => {
+      assert.match(smoke(node, 'native'), new RegExp(`^Node ${major}\\.`));
+    });
+  }
 
   it('gives import and require the same brokers', () => {
     const code = `
@@ -94,6 +119,10 @@ describe('the packed tarball, installed with no compiler', () => {
     assert.equal(leveret('check', 'damaged').status, 1);
     assert.equal(leveret('salvage', 'damaged', 'saved').status, 0);
     assert.equal(JSON.parse(leveret('check', 'saved', '--json').stdout).messages, 2);
+  });
+
+  it('locks a folder and survives a kill with no addon', needs('flock'), () => {
+    assert.match(smoke(process.execPath, 'wasm', withBrokenAddon('no-addon', rmSync)), /on wasm$/m);
   });
 
   for (const [state, damage] of Object.entries({ removed: rmSync, unloadable: (path) => writeFileSync(path, 'x') })) {
