@@ -13,36 +13,37 @@ let tape;
 function tapAddon() {
   const addon = createRequire(import.meta.url)(`../../dist/leveret.${process.platform}-${process.arch}.node`);
   const real = { ...addon };
-  const note = (call) => tape.calls.push(JSON.stringify(call));
+  const note = (...words) => tape.calls.push(words.join(' '));
   const polled = (event) => {
-    note({ poll: event });
+    note('poll', event);
     return event;
   };
   Object.assign(addon, {
     Engine: new Proxy(real.Engine, {
       construct(Engine, [options]) {
-        note({ open: options });
+        note('open', options.length);
+        writeFileSync(tape.input, options);
         return new Engine(options);
       },
     }),
     write(handle, link, bytes, length) {
-      note({ write: [link, length] });
+      note('write', link, length);
       writeFileSync(tape.input, bytes.subarray(0, length));
       real.write(handle, link, bytes, length);
     },
     turn(handle, ...time) {
-      note({ turn: time });
+      note('turn', ...time);
       return polled(real.turn(handle, ...time));
     },
     poll: (handle) => polled(real.poll(handle)),
     read(handle, link, into, offset) {
       const length = real.read(handle, link, into, offset);
-      if (offset + length <= into.length) note({ read: [link, length] });
+      if (offset + length <= into.length) note('read', link, length);
       return length;
     },
-    request(handle, ...args) {
-      note({ request: args });
-      return real.request(handle, ...args);
+    request(handle, ...time) {
+      note('request', ...time);
+      real.request(handle, ...time);
     },
   });
 }
@@ -51,10 +52,10 @@ async function rate(job, scale) {
   const folder = join(job.tapes ?? job.folder, `${job.name}-x${scale}.tape`);
   mkdirSync(folder, { recursive: true });
   tape = { calls: [], input: openSync(join(folder, 'input'), 'w') };
-  const onTiming = (isOn) => tape.calls.push(isOn ? '"startTiming"' : '"stopTiming"');
+  const onTiming = (isOn) => tape.calls.push(isOn ? 'start' : 'stop');
   const { count } = await play({ ...(await inProcess(job, 'native')), onTiming }, job, scale);
   closeSync(tape.input);
-  writeFileSync(join(folder, 'calls.json'), `[${tape.calls}]`);
+  writeFileSync(join(folder, 'calls'), tape.calls.join('\n'));
   if (job.tapes) console.error(`To replay it under a profiler: ${job.replay} ${folder}`);
   const lines = execFileSync(job.replay, [folder], { encoding: 'utf8' }).trim().split('\n');
   return count / median(lines.map(Number));

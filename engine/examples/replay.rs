@@ -3,8 +3,7 @@
 //! `bench/wide/tape.mjs` records the folder. The engine is deterministic, so each event and each output's length must
 //! be as recorded. Prints the seconds that the timed parts took, a line for each run.
 
-use leveret_engine::{Engine, LinkId, Options, Request};
-use serde::Deserialize;
+use leveret_engine::{Engine, LinkId, Options};
 use std::path::PathBuf;
 use std::time::Duration;
 use std::{env, error::Error, fs, hint::black_box};
@@ -12,34 +11,50 @@ use std::{env, error::Error, fs, hint::black_box};
 const RUNS: usize = 3;
 const DIVERGED: &str = "the replay differs from the recording; was the addon built from this source?";
 
-#[derive(Clone, Deserialize)]
-#[serde(rename_all = "camelCase")]
+/// Lengths in `Open` and `Write` take the next so many bytes of the recorded input.
+#[derive(Clone, Copy)]
 enum Call {
-    Open(Box<Options>),
-    /// The next so many bytes of the recorded input.
+    Open(usize),
     Write(LinkId, usize),
     Turn(f64, f64),
     /// With the event that it gave.
     Poll(u32),
     /// With the length of the output.
     Read(LinkId, usize),
-    Request(Box<Request>, f64, f64),
+    Request(f64, f64),
     StartTiming,
     StopTiming,
 }
 
+/// A line is a name and up to two numbers.
+fn parse(line: &str) -> Result<Call, Box<dyn Error>> {
+    let mut words = line.split(' ');
+    let name = words.next().unwrap_or_default();
+    let mut number = || words.next().map_or(Ok(0.0), str::parse::<f64>);
+    let (first, second) = (number()?, number()?);
+    Ok(match name {
+        "open" => Call::Open(first as usize),
+        "write" => Call::Write(first as LinkId, second as usize),
+        "turn" => Call::Turn(first, second),
+        "poll" => Call::Poll(first as u32),
+        "read" => Call::Read(first as LinkId, second as usize),
+        "request" => Call::Request(first, second),
+        "start" => Call::StartTiming,
+        "stop" => Call::StopTiming,
+        _ => return Err(format!("there is no call '{name}'").into()),
+    })
+}
+
 #[allow(clippy::disallowed_types, reason = "a benchmark needs the real time")]
-fn replay(calls: Vec<Call>, mut input: &[u8]) -> Duration {
+fn replay(calls: &[Call], mut input: &[u8]) -> Duration {
     let mut engine = Engine::new(Options::default());
     let mut output = Vec::new();
     let (mut start, mut timed) = (std::time::Instant::now(), Duration::ZERO);
-    for call in calls {
+    let mut take = |length: usize| input.split_off(..length).expect("the input is cut short");
+    for &call in calls {
         match call {
-            Call::Open(options) => engine = Engine::new(*options),
-            Call::Write(link, length) => {
-                let bytes = input.split_off(..length).expect("the input is cut short");
-                engine.input(link, length).expect(DIVERGED).copy_from_slice(bytes);
-            }
+            Call::Open(length) => engine = Engine::new(Options::decode(take(length))),
+            Call::Write(link, length) => engine.input(link, length).expect(DIVERGED).copy_from_slice(take(length)),
             Call::Turn(monotonic, wall) => {
                 engine.set_time(monotonic, wall);
                 engine.turn();
@@ -51,9 +66,9 @@ fn replay(calls: Vec<Call>, mut input: &[u8]) -> Duration {
                 assert_eq!(black_box(&output).len(), length, "{DIVERGED}");
                 engine.consume_output(link);
             }
-            Call::Request(request, monotonic, wall) => {
+            Call::Request(monotonic, wall) => {
                 engine.set_time(monotonic, wall);
-                black_box(engine.answer(*request));
+                engine.control();
             }
             Call::StartTiming => start = std::time::Instant::now(),
             Call::StopTiming => timed += start.elapsed(),
@@ -64,10 +79,10 @@ fn replay(calls: Vec<Call>, mut input: &[u8]) -> Duration {
 
 fn main() -> Result<(), Box<dyn Error>> {
     let folder = PathBuf::from(env::args_os().nth(1).ok_or("usage: replay FOLDER")?);
-    let calls: Vec<Call> = serde_json::from_slice(&fs::read(folder.join("calls.json"))?)?;
+    let calls = fs::read_to_string(folder.join("calls"))?.lines().map(parse).collect::<Result<Vec<_>, _>>()?;
     let input = fs::read(folder.join("input"))?;
     for _ in 0..RUNS {
-        println!("{}", replay(calls.clone(), &input).as_secs_f64());
+        println!("{}", replay(&calls, &input).as_secs_f64());
     }
     Ok(())
 }
