@@ -120,6 +120,18 @@ describe('a test broker', () => {
     assert.deepEqual([isConfirmed, await bodies(broker)], [false, ['confirmed']]);
   });
 
+  it('marks even a waiting message as redelivered after a crash', async (t) => {
+    const broker = await openBroker(t);
+    const flags = [];
+    for (const crash of [false, true]) {
+      await (await openJobs(broker.connect())).send('a');
+      await broker.restart({ crash });
+      const { channel } = await openJobs(broker.connect());
+      flags.push((await channel.get('jobs', { noAck: true })).fields.redelivered);
+    }
+    assert.deepEqual(flags, [false, true]);
+  });
+
   it('lets time pass while it is down', async (t) => {
     const broker = await openBroker(t);
     const { send } = await openJobs(broker.connect());

@@ -1,7 +1,6 @@
-// @ts-nocheck
-import { Broker, type BrokerEvents, type InspectOptions, type LocalConnectOptions } from '../broker/broker';
+import { Broker, type InspectOptions, type LocalConnectOptions } from '../broker/broker';
 import type { BrokerOptions } from '../broker/options';
-import type { BrokerStats, Drop, QueueInfo, UnackedMessage, WaitingMessage } from '../broker/reports';
+import type { BrokerStats, Drop, Hint, QueueInfo, UnackedMessage, WaitingMessage } from '../broker/reports';
 import { printable } from '../cli/terminal';
 import type { ChannelModel } from '../client/types';
 import { parseUrl } from '../client/urls';
@@ -10,8 +9,6 @@ import { addRoute, refusal, routeName } from '../routes';
 import type { Listener, ListenOptions } from '../server/listener';
 import { ManualClock } from './manual-clock';
 import { MemoryStorage } from './memory-storage';
-
-type Hint = BrokerEvents['hint'][0];
 
 /** The options of `TestBroker.open`: a broker's, and these. */
 export interface TestBrokerOptions extends Omit<BrokerOptions, 'clock'> {
