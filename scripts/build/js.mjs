@@ -2,6 +2,7 @@
 // share their classes and their brokers.
 import { readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
+import { bundleDashboard } from './dashboard.mjs';
 import { publish, root } from './tools.mjs';
 
 /** The entry points that package.json exports, such as 'index' for js/src/index.ts. */
@@ -11,6 +12,7 @@ export function entryPoints() {
 }
 
 export async function bundle() {
+  await bundleDashboard();
   const { build } = await import('esbuild');
   // minifySyntax inlines constants, which the bundle would otherwise keep in variables.
   const options = {

@@ -99,6 +99,51 @@ describe('the management API', () => {
     assert.deepEqual(names((await get('/api/definitions')).queues), ['jobs', 'new']);
   });
 
+  it('removes one binding of several by its properties_key', async (t) => {
+    const { api, statusOf, get } = await openApi(t);
+    const path = '/api/bindings/%2F/e/amq.topic/q/jobs';
+    const bodies = [{}, { routing_key: '~' }, { routing_key: 'a.#' }, { routing_key: 'a.#', arguments: { n: 1 } }];
+    const locations = [];
+    for (const body of bodies) locations.push((await api(`POST ${path}`, { body })).headers.location);
+    assert.deepEqual(locations.slice(0, 3), ['jobs/~', 'jobs/%257E', 'jobs/a.%2523']);
+    for (const body of bodies) {
+      const one = path.replace(/jobs$/, locations.shift());
+      const { routing_key, arguments: args } = await get(one);
+      assert.deepEqual({ routing_key, arguments: args }, { routing_key: '', arguments: {}, ...body });
+      assert.deepEqual([await statusOf(`DELETE ${one}`), await statusOf(`DELETE ${one}`)], [204, 404]);
+      assert.equal((await get(path)).length, locations.length);
+    }
+  });
+
+  it('sets up a user, a permission and a policy, and removes them', async (t) => {
+    const { statusOf, get } = await openApi(t);
+    const put = (path, body, as) => statusOf(`PUT /api/${path}`, { body, as });
+    const rights = { configure: '', write: '', read: '.*' };
+    assert.deepEqual([await put('users/ann', { tags: '' }), await put('permissions/%2F/ann', rights)], [400, 400]);
+    assert.equal(await put('users/ann', { password: 'old', tags: '' }), 201);
+    assert.equal(await put('users/ann', { tags: 'monitoring' }), 204);
+    assert.equal(await statusOf('GET /api/nodes', { as: 'ann:old' }), 200);
+    assert.equal(await put('users/ann', { password: 'new' }), 204);
+    assert.deepEqual(await get('/api/whoami', { as: 'ann:new' }), { name: 'ann', tags: ['monitoring'] });
+    assert.equal(await put('permissions/%2F/ann', rights), 201);
+    assert.deepEqual(await get('/api/permissions'), [{ user: 'ann', vhost: '/', ...rights }]);
+    assert.equal(await put('policies/%2F/cap', { pattern: '^jobs$', definition: { 'max-length': 1 } }), 201);
+    assert.equal((await get(JOBS)).policy, 'cap');
+    assert.equal(await statusOf('GET /api/users', { as: 'ann:new' }), 403);
+    for (const path of ['policies/%2F/cap', 'permissions/%2F/ann', 'users/ann']) {
+      assert.equal(await put(path, {}, 'ann:new'), 403);
+      assert.deepEqual([await statusOf(`DELETE /api/${path}`), await statusOf(`GET /api/${path}`)], [204, 404]);
+    }
+    assert.equal((await get(JOBS)).policy, undefined);
+  });
+
+  it('sorts a list, and takes a slash after its path as Flower sends it', async (t) => {
+    const { get, channel } = await openApi(t);
+    for (const name of ['a', 'z']) await channel.assertQueue(name);
+    for (const name of ['z', 'z', 'jobs']) channel.sendToQueue(name, Buffer.from('x'));
+    assert.deepEqual(names(await get('/api/queues/?sort=message_stats.publish&sort_reverse=true')), ['z', 'jobs', 'a']);
+  });
+
   it('says when a queue refuses a message', async (t) => {
     const { api, channel } = await openApi(t);
     await channel.assertQueue('full', { maxLength: 0, overflow: 'reject-publish' });

@@ -20,6 +20,7 @@ const PATIENCE = 30_000;
 
 export class Caller {
   private vhosts: Set<unknown> | undefined;
+  private readonly readable = new Map<string, boolean>();
 
   /** @param isOwner They have opened the store themselves, so no permission applies. */
   constructor(
@@ -42,8 +43,16 @@ export class Caller {
   }
 
   /** No tag stands in for the permission to read a queue. */
+  mayRead(vhost: string, name: string): boolean {
+    const key = JSON.stringify([vhost, name]);
+    const isAllowed =
+      this.isOwner || (this.readable.get(key) ?? this.broker.admin.mayRead(this.user.name, vhost, name));
+    this.readable.set(key, isAllowed);
+    return isAllowed;
+  }
+
   requireRead(vhost: string, queue: string): void {
-    if (this.isOwner || this.broker.admin.mayRead(this.user.name, vhost, queue)) return;
+    if (this.mayRead(vhost, queue)) return;
     throw new HttpError(403, `User '${this.user.name}' may not read queue '${queue}' in vhost '${vhost}'`);
   }
 
@@ -56,7 +65,10 @@ export class Caller {
     let timer: NodeJS.Timeout | undefined;
     try {
       return await new Promise<Result>((resolve, reject) => {
-        const late = new HttpError(503, 'The broker did not answer in time. It may be blocking publishers.');
+        const late = new HttpError(
+          503,
+          'The broker did not answer in time. It may be blocking publishers, and may still do what was asked.',
+        );
         timer = setTimeout(reject, PATIENCE, late);
         connection.on('error', reject);
         const start = (channel: ConfirmChannel) => use(channel.on('error', reject));

@@ -108,6 +108,11 @@ export class Fields {
     return { ...this.read(key, {}, 'an object', (value) => isTable(value) || JSON.stringify(value) === '[]') };
   }
 
+  /** Those of these keys that are there, unchecked. */
+  pick(keys: string[]): Table {
+    return Object.fromEntries(Object.entries(this.values).filter(([key]) => keys.includes(key)));
+  }
+
   private read<Value>(key: string, fallback: Value | undefined, expected: string, fits: (value: unknown) => boolean) {
     const value = this.values[key] ?? fallback;
     if (!fits(value)) throw new HttpError(400, `'${key}' must be ${expected}`);

@@ -5,6 +5,8 @@ import { connectionRoutes } from './routes/connections';
 import { exchangeRoutes } from './routes/exchanges';
 import { messageRoutes } from './routes/messages';
 import { queueRoutes } from './routes/queues';
+import { replayRoute } from './routes/replay';
+import { settingsRoutes } from './routes/settings';
 
 export const ROUTES: Route[] = [
   ...brokerRoutes,
@@ -12,6 +14,8 @@ export const ROUTES: Route[] = [
   ...messageRoutes,
   ...exchangeRoutes,
   ...connectionRoutes,
+  ...settingsRoutes,
+  replayRoute,
 ];
 
 export interface Match extends Pick<Call, 'params' | 'query'> {
@@ -19,13 +23,13 @@ export interface Match extends Pick<Call, 'params' | 'query'> {
 }
 
 /** The path is not read as a URL, which would take a queue called `..` for a step up. */
-export function findRoute(method: string, target: string): Match {
+export function findRoute(method: string, target: string, routes = ROUTES): Match {
   const [path, ...query] = target.split('?');
   const parts = path
     .replace(/(.)\/$/, '$1')
     .split('/')
     .map(decode);
-  const matches = ROUTES.flatMap((route) => {
+  const matches = routes.flatMap((route) => {
     const pattern = route.path.split('/');
     const fits = pattern.length === parts.length && pattern.every((part, at) => part[0] === ':' || part === parts[at]);
     if (!fits) return [];

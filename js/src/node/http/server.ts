@@ -9,9 +9,14 @@ import type { ListenOptions, Service } from '../../server/listener';
 import { originOf } from '../listen';
 import { WebSocketPipe } from '../pipes';
 import { Caller, type Role } from './caller';
+import { Census } from './census';
+import { Recorder } from './dashboard/recorder';
+import { dashboardRoutes } from './dashboard/routes';
 import { Gate, type Pass } from './gate';
-import { HttpError, Reply, SMALL_BODY } from './route';
-import { findRoute, runRoute } from './router';
+import { HttpError, Reply, type Route, SMALL_BODY } from './route';
+import { findRoute, ROUTES, runRoute } from './router';
+import { metricsRoute } from './routes/metrics';
+import { Sessions } from './sessions';
 
 /** Milliseconds that a client has to send a whole request, and that it may pause while reading the reply. */
 const TRANSFER_TIMEOUT = 60_000;
@@ -31,6 +36,13 @@ const PREFLIGHT = new Reply(204, '', {
   'access-control-max-age': '600',
 });
 
+/** What the requests of one port share. */
+interface Site {
+  broker: Broker;
+  routes: Route[];
+  sessions: Sessions;
+}
+
 export function createHttpServer(service: Service, options: ListenOptions): Server {
   const { broker, handshakeTimeout, largestMessage } = service;
   const gate = new Gate(options);
@@ -44,6 +56,10 @@ export function createHttpServer(service: Service, options: ListenOptions): Serv
   const { tls } = options;
   const server = tls ? https.createServer({ handshakeTimeout, ...limits, ...tls }) : http.createServer(limits);
 
+  const [census, recorder, sessions] = [new Census(broker), new Recorder(broker), new Sessions(broker.admin)];
+  const routes = [...ROUTES, metricsRoute(census), ...dashboardRoutes(census, recorder, sessions)];
+  server.on('listening', () => recorder.start()).on('close', () => recorder.close());
+
   let working = 0;
   server.on('request', async (request, response) => {
     let pass: Pass | undefined;
@@ -51,8 +67,10 @@ export function createHttpServer(service: Service, options: ListenOptions): Serv
     working++;
     try {
       pass = gate.admit(request);
-      if (working > MOST_REQUESTS) throw new HttpError(503, 'Too many requests are at work', { 'retry-after': '1' });
-      reply = await answer(broker, request, pass);
+      // A busy broker must not look dead to what would restart it.
+      if (working > MOST_REQUESTS && request.url !== '/health')
+        throw new HttpError(503, 'Too many requests are at work', { 'retry-after': '1' });
+      reply = await answer({ broker, routes, sessions }, request, pass);
     } catch (thrown) {
       reply = toReply(thrown);
     }
@@ -96,21 +114,21 @@ export function createHttpServer(service: Service, options: ListenOptions): Serv
 const toReply = (thrown: unknown): Reply =>
   (thrown instanceof HttpError ? thrown : new HttpError(500, toError(thrown).message)).toReply();
 
-async function answer(broker: Broker, request: http.IncomingMessage, pass: Pass): Promise<Reply> {
+async function answer(site: Site, request: http.IncomingMessage, pass: Pass): Promise<Reply> {
   if (request.method === 'OPTIONS' && pass.origin) return PREFLIGHT;
-  const match = findRoute(request.method as string, request.url as string);
+  const match = findRoute(request.method as string, request.url as string, site.routes);
   const { role, method, maxBody = SMALL_BODY } = match.route;
-  const caller = await identify(broker, request, role, pass);
+  const caller = await identify(site, request, role, pass);
   // No form can send this type, and a script of another origin must ask first.
   if (method === 'POST' && !/^application\/json\s*(;|$)/i.test(request.headers['content-type'] ?? '')) {
     throw new HttpError(415, 'A POST needs the header Content-Type: application/json');
   }
   const body = method === 'GET' ? Buffer.alloc(0) : await readBody(request, maxBody);
-  return runRoute(match, { broker, caller, body });
+  return runRoute(match, { broker: site.broker, caller, body });
 }
 
 async function identify(
-  broker: Broker,
+  { broker, sessions }: Site,
   { headers, socket }: http.IncomingMessage,
   role: Role,
   pass: Pass,
@@ -118,14 +136,16 @@ async function identify(
   if (role === 'anyone') return new Caller(broker, { name: '', tags: [] });
   const login = Buffer.from(/^basic +(.*)/i.exec(headers.authorization ?? '')?.[1] ?? '', 'base64');
   const colon = login.indexOf(':');
-  const user =
-    colon > 0 &&
-    (await broker.admin.logIn(
-      login.toString('utf8', 0, colon),
-      login.subarray(colon + 1),
-      pass.isLoopback,
-      () => !socket.destroyed,
-    ));
+  const token = /^bearer +(.*)/i.exec(headers.authorization ?? '')?.[1];
+  const user = token
+    ? await sessions.userOf(token, pass.isLoopback)
+    : colon > 0 &&
+      (await broker.admin.logIn(
+        login.toString('utf8', 0, colon),
+        login.subarray(colon + 1),
+        pass.isLoopback,
+        () => !socket.destroyed,
+      ));
   if (!user) throw new HttpError(401, 'Login failed', { 'www-authenticate': 'Basic realm="Leveret", charset="UTF-8"' });
   const caller = new Caller(broker, user);
   if (!caller.has(role)) throw new HttpError(403, `User '${user.name}' needs the tag '${role}'`);

@@ -1,6 +1,9 @@
 // The broker as a whole: its health, its totals, its virtual hosts and its definitions.
 import { version } from '../../../../../package.json';
+import type { Broker } from '../../../broker/broker';
 import { toError } from '../../../client/errors';
+import type { DefinitionsSource } from '../../../server/definitions-file';
+import { isBlocked } from '../census';
 import { type Call, Fields, found, HttpError, LARGE_BODY, Reply, type Route } from '../route';
 import { connectionsOf } from './connections';
 import { exchangesOf } from './exchanges';
@@ -89,8 +92,8 @@ async function deleteVhost({ broker, params }: Call) {
   await broker.admin.sync();
 }
 
-function importDefinitions({ broker, body }: Call) {
-  return broker.importDefinitions(body).catch((error) => {
+export function importDefinitions(broker: Broker, source: DefinitionsSource) {
+  return broker.importDefinitions(source).catch((error) => {
     throw error.code === 'LEVERET_BAD_DEFINITIONS' ? new HttpError(400, error.message) : error;
   });
 }
@@ -99,8 +102,43 @@ function health({ broker }: Call): Reply {
   return broker.isClosing ? Reply.json({ status: 'failed' }, 503) : Reply.json(OK);
 }
 
+async function nodes({ broker }: Call) {
+  const { memoryUsed, memoryLimit } = await broker.stats();
+  return [
+    {
+      name: NODE,
+      running: true,
+      mem_used: memoryUsed,
+      mem_limit: memoryLimit,
+      mem_alarm: memoryUsed > memoryLimit,
+      partitions: [],
+    },
+  ];
+}
+
+export async function blocksPublishers(call: Call): Promise<boolean> {
+  const [{ mem_alarm }] = await nodes(call);
+  return mem_alarm || call.broker.admin.list('connections').some(isBlocked);
+}
+
+async function checkAlarms(call: Call): Promise<Reply> {
+  if (!(await blocksPublishers(call))) return health(call);
+  return Reply.json({ status: 'failed', reason: 'Publishers are blocked' }, 503);
+}
+
+const HEALTH_CHECKS = {
+  alarms: checkAlarms,
+  'local-alarms': checkAlarms,
+  'virtual-hosts': health,
+  'is-in-service': health,
+};
+
 export const brokerRoutes: Route[] = [
   { method: 'GET', path: '/health', role: 'anyone', handle: health },
+  ...Object.entries(HEALTH_CHECKS).map(
+    ([name, handle]): Route => ({ method: 'GET', path: `/api/health/checks/${name}`, role: 'management', handle }),
+  ),
+  ...listRoutes(['/api/nodes'], nodes, 'monitoring'),
   { method: 'GET', path: '/api/overview', role: 'management', handle: overview },
   { method: 'GET', path: '/api/whoami', role: 'management', handle: ({ caller }) => caller.user },
   { method: 'GET', path: '/api/aliveness-test/:vhost', role: 'management', handle: testAliveness },
@@ -119,5 +157,11 @@ export const brokerRoutes: Route[] = [
     role: 'administrator',
     handle: ({ broker }) => broker.exportDefinitions(),
   },
-  { method: 'POST', path: '/api/definitions', role: 'administrator', maxBody: LARGE_BODY, handle: importDefinitions },
+  {
+    method: 'POST',
+    path: '/api/definitions',
+    role: 'administrator',
+    maxBody: LARGE_BODY,
+    handle: ({ broker, body }) => importDefinitions(broker, body),
+  },
 ];

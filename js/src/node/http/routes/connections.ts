@@ -3,14 +3,14 @@ import { type Call, found, HttpError, type Route } from '../route';
 import { listRoutes, visible } from './lists';
 import { NODE } from './queues';
 
-type Connection = Table & { link: number; name: string; channels: Table[] };
+export type Connection = Table & { link: number; name: string; channels: Table[] };
 
 const CONNECTION = '/api/connections/:name';
 
 /** Clients choose their names, so each gets the broker's number for it, and a path names only one. */
-export function connectionsOf(call: Call): Connection[] {
-  const { broker, caller } = call;
-  const all = visible(call, broker.admin.list('connections')) as Connection[];
+export function connectionsOf(call: Call, rows = call.broker.admin.list('connections')): Connection[] {
+  const { caller } = call;
+  const all = visible(call, rows) as Connection[];
   return all
     .filter(({ user }) => caller.has('monitoring') || user === caller.user.name)
     .map((one) => ({ ...one, name: `${one.name} [${one.link}]`, user_provided_name: one.name }));

@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import type { Table } from '../../../protocol/tables';
 import { type Binding, declare, describeResource } from '../../../server/definitions-topology';
 import { type Call, Fields, found, Reply, type Route } from '../route';
@@ -28,6 +29,17 @@ const findExchange = (call: Call) => exchangesOf(call).find(({ name }) => name =
 const requireExchange = (call: Call) =>
   found(findExchange(call), describeResource('exchange', call.params.name, call.params.vhost));
 
+/** Tells a binding from the others between the same ends. With no arguments it is RabbitMQ's. */
+function propertiesKey({ routing_key, arguments: args }: Table): string {
+  const key = encodeURIComponent(routing_key as string).replace(
+    /[~!*'()]/g,
+    (mark) => `%${mark.charCodeAt(0).toString(16).toUpperCase()}`,
+  );
+  const entries = Object.entries(args as Table).sort(([a], [b]) => (a < b ? -1 : 1));
+  if (entries.length === 0) return key || '~';
+  return `${key}~${createHash('sha256').update(JSON.stringify(entries)).digest('base64url').slice(0, 12)}`;
+}
+
 async function bindingsOf(call: Call): Promise<Table[]> {
   const implicit = (await queuesOf(call)).map(({ name, vhost }) => ({
     source: '',
@@ -37,7 +49,8 @@ async function bindingsOf(call: Call): Promise<Table[]> {
     routing_key: name,
     arguments: {},
   }));
-  return [...implicit, ...visible(call, call.broker.admin.list('bindings'))];
+  const rows = [...implicit, ...visible(call, call.broker.admin.list('bindings'))];
+  return rows.map((row) => ({ ...row, properties_key: propertiesKey(row) }));
 }
 
 /** The bindings that have all these values. */
@@ -54,10 +67,30 @@ function routesBetween(to: Binding['to']): Route[] {
     await call.caller.withChannel(vhost, (channel) =>
       declare(channel, { kind: 'binding', vhost, to, ...ends(call), ...key }),
     );
-    return new Reply(201);
+    const id = propertiesKey({ routing_key: key.routingKey, arguments: key.arguments });
+    return new Reply(201, '', { location: [call.params.destination, id].map(encodeURIComponent).join('/') });
+  };
+  const between = (call: Call) => bindingsWith(call, { ...ends(call), destination_type: to });
+  const requireBinding = async (call: Call) => {
+    const [rows, { key }] = [await between(call), call.params];
+    // Some clients do not escape the key once more for the path. With neither mark, it cannot be another binding's.
+    const wanted = /[%~]/.test(key) ? key : propertiesKey({ routing_key: key, arguments: {} });
+    return found(
+      rows.find((row) => row.properties_key === wanted),
+      'such binding',
+    );
+  };
+  const remove = async (call: Call) => {
+    const [row, { source, destination }] = [await requireBinding(call), ends(call)];
+    const unbind = to === 'queue' ? 'unbindQueue' : 'unbindExchange';
+    await call.caller.withChannel(call.params.vhost, (channel) =>
+      channel[unbind](destination, source, row.routing_key as string, row.arguments as Table),
+    );
   };
   return [
-    ...listRoutes([path], (call) => bindingsWith(call, { ...ends(call), destination_type: to })),
+    ...listRoutes([path], between),
+    { method: 'GET', path: `${path}/:key`, role: 'management', handle: requireBinding },
+    { method: 'DELETE', path: `${path}/:key`, role: 'management', handle: remove },
     { method: 'POST', path, role: 'management', handle },
   ];
 }

@@ -1,4 +1,5 @@
 import type { Table } from '../../../protocol/tables';
+import type { Role } from '../caller';
 import { type Call, HttpError, type Route, wholeNumber } from '../route';
 
 type Rows = (call: Call) => Table[] | Promise<Table[]>;
@@ -8,9 +9,21 @@ export function visible<Row extends { vhost?: unknown }>({ caller, params }: Cal
   return rows.filter(({ vhost }) => (params.vhost ?? vhost) === vhost && caller.sees(vhost));
 }
 
-export function listRoutes(paths: string[], rows: Rows): Route[] {
-  const handle = async (call: Call) => paged(call.query, await rows(call));
-  return paths.map((path) => ({ method: 'GET', path, role: 'management', handle }));
+export function listRoutes(paths: string[], rows: Rows, role: Role = 'management'): Route[] {
+  const handle = async (call: Call) => paged(call.query, sorted(call.query, await rows(call)));
+  return paths.map((path) => ({ method: 'GET', path, role, handle }));
+}
+
+/** RabbitMQ's `sort`, which may be a dotted path, and `sort_reverse`. */
+export function sorted<Row extends object>(query: URLSearchParams, rows: Row[]): Row[] {
+  const path = query.get('sort')?.split('.', 4);
+  if (!path) return rows;
+  const sign = query.get('sort_reverse') === 'true' ? -1 : 1;
+  const keyed = rows.map((row) => {
+    const value = path.reduce<unknown>((inner, key) => (inner as Table | undefined)?.[key], row);
+    return { row, key: typeof value === 'string' || typeof value === 'number' ? value : Number(value === true) };
+  });
+  return keyed.sort((a, b) => sign * (Number(a.key > b.key) - Number(a.key < b.key))).map(({ row }) => row);
 }
 
 /** RabbitMQ's `columns`, and its `page` with `page_size` and `name`. */

@@ -8,8 +8,8 @@ import { EXCHANGE, exchangeName } from './exchanges';
 import { QUEUE, requireQueue } from './queues';
 
 /** A list of messages ends at this many, or soon after its bodies pass this many bytes. */
-const MOST_MESSAGES = 10_000;
-const MOST_BYTES = 32 << 20;
+export const MOST_MESSAGES = 10_000;
+export const MOST_BYTES = 32 << 20;
 
 /** The API's names of the properties. The client's are the same in camel case. */
 const PROPERTIES =
@@ -39,7 +39,10 @@ function toRow({ fields, properties, content }: WaitingMessage, truncate: number
 }
 
 /** Asks for more and more, since the bodies' sizes are not known ahead. */
-async function look<Seen extends WaitingMessage>(count: number, list: (options: InspectOptions) => Promise<Seen[]>) {
+export async function look<Seen extends WaitingMessage>(
+  count: number,
+  list: (options: InspectOptions) => Promise<Seen[]>,
+) {
   const most = Math.min(count, MOST_MESSAGES);
   for (let limit = Math.min(most, 4); ; limit = Math.min(most, limit * 2)) {
     const seen = await list({ limit });

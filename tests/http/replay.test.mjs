@@ -1,0 +1,134 @@
+import assert from 'node:assert/strict';
+import { describe, it } from 'node:test';
+import { bodyOf, send } from '../support/observe.mjs';
+import { kill, may, openApi } from './api.mjs';
+
+const QUORUM = { deadArguments: { 'x-queue-type': 'quorum', 'x-delivery-limit': 1 } };
+
+async function open(t) {
+  const opened = await openApi(t);
+  const replay = async (body, as) => (await opened.api('POST /api/queues/%2F/dead/replay', { body, as })).value;
+  const bodiesIn = (...queues) =>
+    Promise.all(queues.map(async (queue) => (await opened.broker.peek(queue)).map(bodyOf)));
+  return { ...opened, replay, bodiesIn };
+}
+
+describe('a replay', () => {
+  it('sends each dead letter to its own queue only, as it was first published', async (t) => {
+    const { channel, replay, bodiesIn } = await open(t);
+    await kill(channel, 'mail', ['a', 'b'], { messageId: 'm', headers: { tries: 2 }, expiration: 9000 });
+    await kill(channel, 'sms', ['c']);
+    await channel.bindQueue('jobs', 'events', '#');
+    assert.deepEqual(await replay(), { replayed: 3, left: {} });
+    assert.deepEqual(await bodiesIn('dead', 'mail', 'sms', 'jobs'), [[], ['a', 'b'], ['c'], []]);
+    const message = await channel.get('mail');
+    const { messageId, headers, expiration } = message.properties;
+    assert.deepEqual(
+      [message.fields.routingKey, messageId, headers, expiration],
+      ['mail.made', 'm', { tries: 2 }, undefined],
+    );
+    channel.reject(message, false);
+    assert.deepEqual(await bodiesIn('dead'), [['a']]);
+  });
+
+  it('sends no copy to a queue that is named like the routing key', async (t) => {
+    const { channel, replay, bodiesIn } = await open(t);
+    await kill(channel, 'mail', ['a'], { key: 'jobs' });
+    await replay();
+    assert.deepEqual(await bodiesIn('mail', 'jobs'), [['a'], []]);
+  });
+
+  it('leaves the rest in order, and says why', async (t) => {
+    const { channel, replay, bodiesIn } = await open(t);
+    await kill(channel, 'gone', ['a']);
+    await channel.deleteQueue('gone');
+    send(channel, 'dead', 'b');
+    channel.sendToQueue('dead', Buffer.from('c'), { headers: { 'x-death': 'nonsense' } });
+    await kill(channel, 'sms', ['d']);
+    await kill(channel, 'mail', ['e', 'f']);
+    assert.equal((await replay({ count: 1, died_in: 'mail' })).replayed, 1);
+    assert.deepEqual(await bodiesIn('dead', 'mail'), [['a', 'b', 'c', 'd', 'f'], ['e']]);
+    const left = { "Queue 'gone' does not exist.": 1, 'The message is not a dead letter.': 2 };
+    assert.deepEqual(await replay(), { replayed: 2, left });
+    assert.deepEqual(await bodiesIn('dead'), [['a', 'b', 'c']]);
+  });
+
+  it('keeps a message whose copy is nacked', async (t) => {
+    const { broker, channel, replay, bodiesIn } = await open(t);
+    await kill(channel, 'mail', ['a', 'b']);
+    broker.admin.nackNext(1);
+    assert.deepEqual(await replay(), { replayed: 1, left: { "Queue 'mail' did not take the message (nacked).": 1 } });
+    assert.deepEqual(await bodiesIn('dead', 'mail'), [['a'], ['b']]);
+  });
+
+  it('does not start while publishers are blocked', async (t) => {
+    const { broker, channel, replay, bodiesIn } = await open(t);
+    await kill(channel, 'mail', ['a']);
+    broker.admin.setBlocked(true);
+    assert.match((await replay()).reason, /blocked/);
+    assert.deepEqual(await bodiesIn('dead', 'mail'), [['a'], []]);
+  });
+
+  it('keeps a message whose confirm never comes', async (t) => {
+    const { broker, channel, replay, bodiesIn } = await open(t);
+    await kill(channel, 'mail', ['a', 'b']);
+    const peek = broker.peek.bind(broker);
+    t.mock.method(broker, 'peek', (...args) => {
+      broker.admin.setBlocked(true);
+      return peek(...args);
+    });
+    assert.match((await replay()).stopped, /timeout.*its copy may arrive/);
+    assert.deepEqual(await bodiesIn('dead'), [['a', 'b']]);
+  });
+
+  it("uses up none of a quorum queue's delivery limit when it fails", async (t) => {
+    const { broker, channel, replay, bodiesIn } = await open(t);
+    await kill(channel, 'mail', ['a'], QUORUM);
+    broker.admin.nackNext(3);
+    for (let tries = 0; tries < 3; tries++) assert.match((await replay()).stopped, /nacked.*delivery limit/);
+    assert.equal((await replay()).replayed, 1);
+    assert.deepEqual(await bodiesIn('dead', 'mail'), [[], ['a']]);
+  });
+
+  it("needs the user's own permission to read and to write", async (t) => {
+    const { broker, channel, replay, bodiesIn } = await open(t);
+    await kill(channel, 'mail', ['a'], QUORUM);
+    for (const permissions of [may('^mail$', '.*'), may('^dead$', ''), may('^dead$', '^events$')]) {
+      await broker.setUser('ops', 'pw', { tags: ['administrator'], permissions });
+      assert.equal((await replay({}, 'ops:pw')).error, 'forbidden');
+    }
+    assert.deepEqual(await bodiesIn('dead', 'mail'), [['a'], []]);
+    await broker.setUser('ops', 'pw', { permissions: may('^dead$', '^amq\\.default$') });
+    assert.equal((await replay({}, 'ops:pw')).replayed, 1);
+  });
+
+  it('moves each message once when two are started together', async (t) => {
+    const { channel, replay, bodiesIn } = await open(t);
+    const bodies = Array.from({ length: 300 }, (_, at) => String(at));
+    await kill(channel, 'mail', bodies);
+    await Promise.all([replay(), replay()]);
+    assert.deepEqual(await bodiesIn('dead', 'mail'), [[], bodies]);
+  });
+
+  it('does not chase messages that die again', async (t) => {
+    const { channel, replay, bodiesIn } = await open(t);
+    await kill(channel, 'mail', ['a', 'b']);
+    await channel.consume('mail', (message) => channel.reject(message, false));
+    assert.equal((await replay()).replayed, 2);
+    assert.deepEqual(await bodiesIn('dead'), [['a', 'b']]);
+  });
+
+  it('acks no message that it has not copied, when another client takes the head', async (t) => {
+    const { channel, connection, broker, replay, bodiesIn } = await open(t);
+    await kill(channel, 'mail', ['a', 'b']);
+    const [rival, peek] = [await connection.createChannel(), broker.peek.bind(broker)];
+    const raced = t.mock.method(broker, 'peek', async (queue, options) => {
+      const seen = await peek(queue, options);
+      if (queue === 'dead') await rival.get('dead', { noAck: true });
+      return seen;
+    });
+    assert.match((await replay()).stopped, /changed meanwhile/);
+    raced.mock.restore();
+    assert.deepEqual(await bodiesIn('dead', 'mail'), [['b'], ['a']]);
+  });
+});
