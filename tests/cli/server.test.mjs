@@ -68,6 +68,18 @@ describe('leveret serve', () => {
     assert.equal(await status, 3);
   });
 
+  it('logs hints with no control character, and traces on request', async (t) => {
+    const { amqp, http, child, stderr } = await serve(t, ['--data', 'memory:', '--trace']);
+    const connection = await connect(amqp, { clientProperties: { connection_name: 'red\x1b[31m' } });
+    const channel = await connection.createChannel();
+    channel.ack({ fields: { deliveryTag: 7 } });
+    await once(channel, 'error');
+    const headers = { authorization: `Basic ${btoa('guest:guest')}` };
+    assert.deepEqual((await (await fetch(`${http}/dashboard/api/trace`, { headers })).json()).view.rows, []);
+    child.kill();
+    assert.match(await stderr, /^Hint: Channel 1 never made delivery 7\..*connection 'red\\u001b\[31m'\)$/m);
+  });
+
   it('names a port that is in use', async (t) => {
     const { port } = await openApi(t);
     const { status, stderr } = await leveret(['serve', '--data', 'memory:', '--port', '0', '--http-port', `${port}`]);

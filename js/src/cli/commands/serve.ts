@@ -2,6 +2,7 @@ import type { TlsOptions } from 'node:tls';
 import type { Broker } from '../../broker/broker';
 import { requireLocation } from '../../broker/locations';
 import { type BrokerOptions, checkOptions } from '../../broker/options';
+import type { Hint } from '../../broker/reports';
 import type { Table } from '../../protocol/tables';
 import { parseDefinitions } from '../../server/definitions-file';
 import type { Listener, ListenOptions } from '../../server/listener';
@@ -38,7 +39,7 @@ export const serve: Command = {
     data: { value: 'LOCATION', summary: 'Where messages are kept (file:./leveret-data)' },
     host: { value: 'ADDRESS', summary: 'Where to listen (127.0.0.1). Any but loopback needs a user of your own' },
     port: { value: 'PORT', summary: 'For AMQP (5672, or 5671 with TLS)' },
-    'http-port': { value: 'PORT', summary: 'For the HTTP API and WebSocket (15672, or 15671 with TLS)' },
+    'http-port': { value: 'PORT', summary: 'For the dashboard, the HTTP API and WebSocket (15672, or 15671 with TLS)' },
     'no-http': { summary: 'Open no HTTP port' },
     origin: { value: 'ORIGIN', multiple: true, summary: 'Let pages of this origin use the HTTP port. Repeatable' },
     'tls-cert': { value: 'FILE', summary: 'A PEM certificate chain, for both ports' },
@@ -48,6 +49,7 @@ export const serve: Command = {
     ...PASSWORD_FILE,
     definitions: { value: 'FILE', summary: "Import RabbitMQ's definitions.json before listening" },
     'no-guest': { summary: 'Refuse guest, even from this machine' },
+    trace: { summary: "Keep the latest steps of messages' lives, for the dashboard" },
     engine: { value: 'NAME', summary: 'native or wasm' },
     ...LIMITS,
   },
@@ -64,6 +66,7 @@ export const serve: Command = {
 
     const opening = openOrTakeOver(location, brokerOptionsOf(options, definitions), { terminal, signals: SIGNALS });
     const broker = await terminal.during('Opening', opening);
+    broker.on('hint', (hint) => terminal.note(describeHint(hint)));
     let stop = (): void => {};
     const ended = new Promise<Error | undefined>((resolve) => {
       stop = () => resolve(undefined);
@@ -81,7 +84,12 @@ export const serve: Command = {
       const urls = { amqp: amqp.url, http: http?.url.replace(/^ws/, 'http'), ws: http?.url };
       terminal.result({ ...urls, port: amqp.port, httpPort: http?.port, engine: broker.engine, pid: process.pid }, [
         `Leveret is ready at ${urls.amqp}`,
-        ...(http ? [`The HTTP API is at ${urls.http}/api, and AMQP over WebSocket at ${urls.ws}`] : []),
+        ...(http
+          ? [
+              `The dashboard is at ${urls.http}/`,
+              `The HTTP API is at ${urls.http}/api, and AMQP over WebSocket at ${urls.ws}`,
+            ]
+          : []),
       ]);
       const failure = await ended;
       if (failure) throw failure;
@@ -94,13 +102,17 @@ export const serve: Command = {
   },
 };
 
+function describeHint({ text, vhost, connection }: Hint): string {
+  return `Hint: ${text} (vhost '${vhost}'${connection === undefined ? '' : `, connection '${connection}'`})`;
+}
+
 function brokerOptionsOf(options: Call['options'], definitions: Table | undefined): BrokerOptions {
   // As in RabbitMQ, a file that lists the users leaves no room for a default one.
   const users = [definitions?.users ?? []].flat() as (Table | null)[];
   const guest = !options['no-guest'] && (users.length === 0 || users.some((user) => user?.name === 'guest'));
   const camelCase = (name: string) => name.replace(/-(.)/g, (_, letter) => letter.toUpperCase());
   const limits = Object.fromEntries(Object.keys(LIMITS).map((name) => [camelCase(name), integerOf(options, name)]));
-  const chosen = { ...limits, engine: options.engine, guest } as BrokerOptions;
+  const chosen = { ...limits, engine: options.engine, guest, trace: options.trace } as BrokerOptions;
   asUsage(() => checkOptions(chosen));
   return chosen;
 }
