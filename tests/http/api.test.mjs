@@ -126,7 +126,10 @@ describe('the management API', () => {
     assert.equal(await put('users/ann', { password: 'new' }), 204);
     assert.deepEqual(await get('/api/whoami', { as: 'ann:new' }), { name: 'ann', tags: ['monitoring'] });
     assert.equal(await put('permissions/%2F/ann', rights), 201);
-    assert.deepEqual(await get('/api/permissions'), [{ user: 'ann', vhost: '/', ...rights }]);
+    for (const owner of ['', '/users/ann', '/vhosts/%2F']) {
+      assert.deepEqual(await get(`/api${owner}/permissions`), [{ user: 'ann', vhost: '/', ...rights }]);
+    }
+    assert.deepEqual(await get('/api/users/bob/permissions'), []);
     assert.equal(await put('policies/%2F/cap', { pattern: '^jobs$', definition: { 'max-length': 1 } }), 201);
     assert.equal((await get(JOBS)).policy, 'cap');
     assert.equal(await statusOf('GET /api/users', { as: 'ann:new' }), 403);

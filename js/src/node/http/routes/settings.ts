@@ -3,14 +3,22 @@ import type { Table } from '../../../protocol/tables';
 import type { Setting } from '../../../server/admin';
 import { type Call, Fields, found, HttpError, Reply, type Route } from '../route';
 import { importDefinitions } from './broker';
-import { listRoutes, visible } from './lists';
+import { listRoutes } from './lists';
+
+const PARTIAL_LISTS = {
+  user: [],
+  permission: ['/api/users/:user/permissions', '/api/vhosts/:vhost/permissions'],
+  policy: ['/api/policies/:vhost'],
+};
 
 /** @param path Its `:name` parts are the keys that name one setting. */
 function settingRoutes(kind: Setting['kind'], list: string, path: string, keys: string[]): Route[] {
-  const all = (call: Call): Table[] =>
-    call.broker.admin.list('settings').flatMap(({ kind: own, ...row }) => (own === kind ? [row] : []));
-  const find = (call: Call) =>
-    all(call).find((row) => Object.entries(call.params).every(([key, value]) => row[key] === value));
+  const matching = ({ broker, params }: Call): Table[] =>
+    broker.admin
+      .list('settings')
+      .flatMap(({ kind: own, ...row }) => (own === kind ? [row] : []))
+      .filter((row) => Object.entries(params).every(([key, value]) => row[key] === value));
+  const find = (call: Call) => matching(call)[0];
   const require = (call: Call) => found(find(call), `such ${kind}`);
 
   async function put(call: Call) {
@@ -32,9 +40,8 @@ function settingRoutes(kind: Setting['kind'], list: string, path: string, keys: 
   }
 
   const role = 'administrator';
-  const paths = kind === 'policy' ? [`/api/${list}`, `/api/${list}/:vhost`] : [`/api/${list}`];
   return [
-    ...listRoutes(paths, (call) => visible(call, all(call)), role),
+    ...listRoutes([`/api/${list}`, ...PARTIAL_LISTS[kind]], matching, role),
     { method: 'GET', path, role, handle: require },
     { method: 'PUT', path, role, handle: put },
     { method: 'DELETE', path, role, handle: remove },
