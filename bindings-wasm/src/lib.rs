@@ -1,16 +1,18 @@
 //! The engine's calls through wasm-bindgen. Bytes cross as addresses in the module's memory, which the host reads and
 //! writes in place.
 
+use std::mem::ManuallyDrop;
 use wasm_bindgen::prelude::*;
 
+/// It is never dropped: each has an instance of its own, which goes as a whole.
 #[wasm_bindgen]
-pub struct Engine(leveret_engine::Engine);
+pub struct Engine(ManuallyDrop<leveret_engine::Engine>);
 
 #[wasm_bindgen]
 impl Engine {
     #[wasm_bindgen(constructor)]
     pub fn new(options: &[u8]) -> Self {
-        Self(leveret_engine::Engine::new(leveret_engine::Options::decode(options)))
+        Self(ManuallyDrop::new(leveret_engine::Engine::new(leveret_engine::Options::decode(options))))
     }
 
     /// Where the host must put `length` bytes from this link before its next call. Null if there is no such link.

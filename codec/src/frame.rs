@@ -89,6 +89,7 @@ impl<'a> Frame<'a> {
     }
 }
 
+#[inline(always)]
 fn frame_start(kind: u8, channel: u16, size: usize) -> [u8; 7] {
     let ([c0, c1], [s0, s1, s2, s3]) = (channel.to_be_bytes(), (size as u32).to_be_bytes());
     [kind, c0, c1, s0, s1, s2, s3]

@@ -12,13 +12,18 @@ macro_rules! methods {
                 $(pub $field: $type,)*
             }
 
+            impl $(<$life>)? $name $(<$life>)? {
+                /// The class id and the method id.
+                pub const ID: (u16, u16) = ($class, $id);
+            }
+
             impl<'a> Field<'a> for $name $(<$life>)? {
-                #[inline]
+                #[inline(always)]
                 fn read(_reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
                     Ok(Self { $($field: _reader.read()?,)* })
                 }
 
-                #[inline]
+                #[inline(always)]
                 fn write(self, writer: &mut Writer) {
                     writer.write(($class << 16 | $id) as u32)$(.write(self.$field))*;
                 }
@@ -91,7 +96,7 @@ macro_rules! quick_decode {
             #[inline(always)]
             pub fn decode(payload: &'a [u8]) -> Option<Self> {
                 let mut reader = Reader::new(payload, 0);
-                if (reader.read().ok()?, reader.read().ok()?) != Method::from(Self::default()).id() {
+                if (reader.read().ok()?, reader.read().ok()?) != Self::ID {
                     return None;
                 }
                 reader.read().ok().filter(|_| reader.rest.is_empty())

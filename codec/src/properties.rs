@@ -14,7 +14,7 @@ macro_rules! properties {
 
         impl<'a> Properties<'a> {
             /// Reads the flags and the values that they announce.
-            #[inline]
+            #[inline(always)]
             pub fn decode(bytes: &'a [u8], max_nesting: u8) -> Result<Self, DecodeError> {
                 let mut reader = Reader::new(bytes, max_nesting);
                 let flags: u16 = reader.read()?;

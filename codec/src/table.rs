@@ -78,7 +78,6 @@ impl<'a> Value<'a> {
 
 /// Reading does not look inside a nested table or array; `check` does.
 impl<'a> Field<'a> for Value<'a> {
-    #[inline]
     fn read(reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
         Ok(match reader.read()? {
             b't' => Self::Bool(reader.read::<u8>()? != 0),

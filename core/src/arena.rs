@@ -98,13 +98,15 @@ impl<T> Index<Id<T>> for Arena<T> {
 
     #[inline]
     fn index(&self, id: Id<T>) -> &T {
-        self.get(id).expect("a live id")
+        debug_assert!(self.get(id).is_some(), "a live id");
+        &self.slots.get(id.index as usize).expect("a live id").1
     }
 }
 
 impl<T> IndexMut<Id<T>> for Arena<T> {
     #[inline]
     fn index_mut(&mut self, id: Id<T>) -> &mut T {
-        self.get_mut(id).expect("a live id")
+        debug_assert!(self.get(id).is_some(), "a live id");
+        &mut self.slots.get_mut(id.index as usize).expect("a live id").1
     }
 }

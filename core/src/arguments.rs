@@ -159,7 +159,7 @@ impl Display for Shown<'_> {
         match widened(self.0) {
             Value::Bool(flag) => flag.fmt(f),
             Value::I64(number) => number.fmt(f),
-            Value::F64(number) => write!(f, "{number:?}"),
+            Value::F64(number) => f.write_str(ryu::Buffer::new().format(number)),
             Value::Text(text) => text.fmt(f),
             Value::Decimal { places, digits } => write!(f, "{{{places},{digits}}}"),
             Value::Void => f.write_str("undefined"),

@@ -154,8 +154,7 @@ impl Broker {
         tags: Range<u64>,
         out: &mut dyn Effects,
     ) -> Result<(), Error> {
-        let cause = || Method::from(BasicAck::default()).id();
-        self.command(now, channel, cause, out, |broker, out| broker.ack_run(channel, tags, out))
+        self.command(now, channel, || BasicAck::ID, out, |broker, out| broker.ack_run(channel, tags, out))
     }
 
     /// Publishes a message.
@@ -170,7 +169,13 @@ impl Broker {
         content: Content,
         out: &mut dyn Effects,
     ) -> Result<(), Error> {
-        self.command(now, channel, publish_id, out, |broker, out| broker.accept(channel, publish, content, out))
+        self.command(
+            now,
+            channel,
+            || BasicPublish::ID,
+            out,
+            |broker, out| broker.accept(channel, publish, content, out),
+        )
     }
 
     /// Checks a publish by its announced size, so that a host need not collect a body that will be refused.
@@ -178,7 +183,7 @@ impl Broker {
     /// # Errors
     /// As for [`call`](Self::call).
     pub fn admit(&mut self, now: Time, channel: ChannelId, body_size: u64, out: &mut dyn Effects) -> Result<(), Error> {
-        self.command(now, channel, publish_id, out, |broker, _| broker.check_size(body_size))
+        self.command(now, channel, || BasicPublish::ID, out, |broker, _| broker.check_size(body_size))
     }
 
     /// Fires the timers that are due, and goes on with what earlier calls left.
@@ -315,8 +320,4 @@ impl Broker {
     pub(crate) fn generate_name(&mut self, prefix: &str) -> BString {
         self.keys.generate(prefix, self.next_serial())
     }
-}
-
-fn publish_id() -> (u16, u16) {
-    Method::from(BasicPublish::default()).id()
 }

@@ -41,7 +41,7 @@ impl Broker {
         self.watch_for_stall(id);
     }
 
-    #[inline]
+    #[inline(always)]
     fn move_head(&mut self, id: QueueId, shares: Option<&mut Vec<(ConsumerId, Taken)>>, out: Out) -> bool {
         if self.queues[id].ready.len() == 0 {
             return false;
@@ -81,7 +81,7 @@ impl Broker {
     }
 
     /// Messages expire only at the head, as in RabbitMQ.
-    #[inline]
+    #[inline(always)]
     fn head_has_expired(&self, id: QueueId) -> bool {
         let queue = &self.queues[id];
         queue.ready.head_expires() <= self.now.monotonic && !queue.head_has_jumped
@@ -157,7 +157,7 @@ impl Broker {
     }
 
     /// If only its channel stops it, the consumer is noted there, to be resumed.
-    #[inline]
+    #[inline(always)]
     fn can_take(&mut self, id: ConsumerId) -> bool {
         let consumer = &mut self.consumers[id];
         if !consumer.has_room() {
@@ -216,7 +216,7 @@ impl Broker {
         self.send(id, taken, out);
     }
 
-    #[inline]
+    #[inline(always)]
     fn assign(&mut self, id: ConsumerId, taken: Taken) {
         let consumer = &mut self.consumers[id];
         consumer.held += u32::from(!consumer.no_ack);

@@ -78,16 +78,20 @@ impl Broker {
         out: Out,
     ) -> Option<bool> {
         self.unreported_copies = Some(targets.len());
-        let outcomes = targets.iter().filter_map(|&target| match target {
-            Target::Queue(id) => {
-                self.queues.get(id).is_some().then(|| self.enqueue(id, message, publish, publisher, out))
-            }
-            Target::Delay(id) => self.queues.get(id).is_some().then(|| self.hold_back(id, message, publish, out)),
-            Target::Requester(channel) => self.send_reply(channel?, message, out),
-        });
-        outcomes.reduce(|all, one| all && one)
+        let mut all = None;
+        for &target in targets {
+            let one = match target {
+                Target::Queue(id) | Target::Delay(id) if self.queues.get(id).is_none() => None,
+                Target::Queue(id) => Some(self.enqueue(id, message, publish, publisher, out)),
+                Target::Delay(id) => Some(self.hold_back(id, message, publish, out)),
+                Target::Requester(channel) => channel.and_then(|channel| self.send_reply(channel, message, out)),
+            };
+            all = one.map_or(all, |one| Some(one && all != Some(false)));
+        }
+        all
     }
 
+    #[inline(never)]
     fn send_reply(&mut self, id: ChannelId, message: Handle, out: Out) -> Option<bool> {
         let channel = self.channels.get_mut(id)?;
         let consumer_tag = channel.reply_consumer.as_ref()?.tag.as_ref();
@@ -111,7 +115,7 @@ impl Broker {
         has_target
     }
 
-    #[inline]
+    #[inline(always)]
     fn enqueue(
         &mut self,
         id: QueueId,
@@ -158,7 +162,7 @@ impl Broker {
     }
 
     /// Makes an entry, and reports it if it is to be stored.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn enter(
         &mut self,
         queue: QueueId,
@@ -213,7 +217,7 @@ impl Broker {
         self.discard(vhost, queue, (Reason::Maxlen, None), Some(message), out);
     }
 
-    #[inline]
+    #[inline(always)]
     fn refuses(&mut self, id: QueueId, size: u32, publisher: Option<ChannelId>) -> bool {
         let queue = &self.queues[id];
         if queue.definition.settings.overflow == Overflow::DropHead {

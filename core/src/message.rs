@@ -58,6 +58,7 @@ pub(crate) struct Message<'a> {
 }
 
 impl<'a> Message<'a> {
+    #[inline(always)]
     pub fn encode(&self, spares: &mut SpareBuffers) -> Encoded {
         let Envelope { exchange, routing_key, content: Content { properties, body } } = self.envelope;
         let flags = u8::from(self.is_persistent) * PERSISTENT + u8::from(self.has_died) * HAS_DIED;
@@ -77,7 +78,7 @@ impl<'a> Message<'a> {
         Encoded { bytes, body_size: body.len() as u32 }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn decode(bytes: &'a [u8]) -> Option<Self> {
         let (&[flags, priority, exchange, key, e0, e1, e2, e3, p0, p1, p2, p3, f0, f1], rest) =
             bytes.split_first_chunk()?;
@@ -142,14 +143,14 @@ pub(crate) struct SpareBuffers {
 }
 
 impl SpareBuffers {
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, size: usize) -> Vec<u8> {
         let steps = size.div_ceil(SIZE_STEP);
         let spare = self.by_size.get_mut(steps).and_then(Vec::pop);
         spare.inspect(|buffer| self.bytes -= buffer.capacity()).unwrap_or_else(|| Vec::with_capacity(steps * SIZE_STEP))
     }
 
-    #[inline]
+    #[inline(always)]
     fn give(&mut self, mut buffer: Vec<u8>) {
         let steps = buffer.capacity() / SIZE_STEP;
         if buffer.capacity() <= LARGEST_SPARE && self.bytes < SPARE_BYTES {
@@ -194,24 +195,30 @@ pub(crate) struct Messages {
 
 impl Messages {
     /// The caller is its first holder.
+    #[inline(always)]
     pub fn insert(&mut self, Encoded { bytes, body_size }: Encoded) -> Handle {
         self.memory += bytes.len() as u64 + MESSAGE_OVERHEAD + HOLDER_OVERHEAD;
         Handle(self.slots.insert(Slot { bytes, body_size, holders: 1 }) as u32)
     }
 
-    #[inline]
+    #[inline(always)]
+    fn slot(&self, handle: Handle) -> &Slot {
+        self.slots.get(handle.0 as usize).expect("a held message")
+    }
+
+    #[inline(always)]
     pub fn get(&self, handle: Handle) -> Message<'_> {
-        Message::decode(&self.slots[handle.0 as usize].bytes).expect("a message that the broker encoded")
+        Message::decode(&self.slot(handle).bytes).expect("a message that the broker encoded")
     }
 
     #[inline]
     pub fn bytes(&self, handle: Handle) -> &[u8] {
-        &self.slots[handle.0 as usize].bytes
+        &self.slot(handle).bytes
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn body_size(&self, body: Body) -> u32 {
-        body.handle().map_or(body.0 & Body::MAX_SIZE, |handle| self.slots[handle.0 as usize].body_size)
+        body.handle().map_or(body.0 & Body::MAX_SIZE, |handle| self.slot(handle).body_size)
     }
 
     /// Adds a holder.

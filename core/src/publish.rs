@@ -122,7 +122,7 @@ impl Broker {
     }
 
     /// Returns the message's TTL, and its properties if the broker must change them.
-    #[inline]
+    #[inline(always)]
     fn check_properties(
         &self,
         id: ChannelId,

@@ -49,6 +49,11 @@ impl<K: Ord, V> SortedMap<K, V> {
         K: Borrow<Q>,
     {
         let Some(last) = self.chunks.len().checked_sub(1) else { return (0, 0, false) };
+        // Many keys are numbers that only rise, or the only one.
+        let end = self.chunks[last].len() - 1;
+        if self.chunks[last][end].0.borrow() == key {
+            return (last, end, true);
+        }
         let at = partition(last, &|at| self.chunks[at + 1][0].0.borrow() <= key);
         let chunk = &self.chunks[at];
         let index = partition(chunk.len(), &|index| chunk[index].0.borrow() < key);

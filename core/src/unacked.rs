@@ -25,7 +25,7 @@ impl Unacked {
         self.len
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, delivery: Delivery) {
         self.slots.push_back((delivery, true));
         self.len += 1;
@@ -56,7 +56,7 @@ impl Unacked {
     }
 
     /// Takes the oldest delivery if it has this tag and, if one is given, this consumer.
-    #[inline]
+    #[inline(always)]
     pub fn take_oldest(&mut self, tag: u64, consumer: Option<ConsumerId>) -> Option<Delivery> {
         let (oldest, _) = *self.slots.front()?;
         if oldest.tag != tag || consumer.is_some_and(|consumer| consumer != oldest.consumer) {

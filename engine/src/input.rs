@@ -114,7 +114,7 @@ impl Engine {
         let phase = link.phase;
         let (open, assembly) = link.channel(number).map_or((None, None), |ch| (ch.id, ch.assembly.take()));
         if let (Some(channel), Some(assembly)) = (open, assembly) {
-            *cause = Method::from(BasicPublish::default()).id();
+            *cause = BasicPublish::ID;
             return self.assemble(id, number, channel, assembly, frame.payload);
         }
         let Payload::Method(payload) = frame.payload else {
@@ -214,11 +214,10 @@ impl Engine {
 /// Takes a publish's content if it follows at once and in one body frame.
 #[inline(always)]
 fn take_content<'a>(input: &mut &'a [u8], channel: u16, frame_max: u32) -> Option<Content<'a>> {
-    let mut next = || Frame::take(input, frame_max).ok()?.filter(|frame| frame.channel == channel);
-    let Payload::Header { body_size, properties } = next()?.payload else { return None };
+    let Payload::Header { body_size, properties } = take_on(input, channel, frame_max)? else { return None };
     let body = match body_size {
         0 => &[],
-        _ => match next()?.payload {
+        _ => match take_on(input, channel, frame_max)? {
             Payload::Body(body) if body.len() as u64 == body_size => body,
             _ => return None,
         },
@@ -226,14 +225,18 @@ fn take_content<'a>(input: &mut &'a [u8], channel: u16, frame_max: u32) -> Optio
     Some(Content { properties, body })
 }
 
+#[inline(always)]
+fn take_on<'a>(input: &mut &'a [u8], channel: u16, frame_max: u32) -> Option<Payload<'a>> {
+    Frame::take(input, frame_max).ok()?.filter(|frame| frame.channel == channel).map(|frame| frame.payload)
+}
+
 /// Takes the next frame if it acks exactly this tag.
 #[inline(always)]
 fn take_ack(input: &mut &[u8], channel: u16, delivery_tag: u64) -> bool {
     let mut rest = *input;
     let is_it = matches!(
-        Frame::take(&mut rest, MIN_FRAME_MAX),
-        Ok(Some(Frame { channel: on, payload: Payload::Method(payload) }))
-            if on == channel && BasicAck::decode(payload) == Some(BasicAck { delivery_tag, multiple: false })
+        take_on(&mut rest, channel, MIN_FRAME_MAX),
+        Some(Payload::Method(payload)) if BasicAck::decode(payload) == Some(BasicAck { delivery_tag, multiple: false })
     );
     if is_it {
         *input = rest;

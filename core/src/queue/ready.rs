@@ -66,7 +66,7 @@ impl Level {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn pop(&mut self) -> Option<Taken> {
         if !self.returned.is_empty() {
             let (position, _) = self.head()?;
@@ -149,7 +149,7 @@ impl Ready {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, entry: Entry, priority: u8, size: u32) -> &mut Level {
         self.expiring += u32::from(entry.expires != NEVER);
         self.on_disk += u32::from(entry.body.handle().is_none());
@@ -163,7 +163,7 @@ impl Ready {
         &mut self.levels[index]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, entry: Entry, level: u8, size: u32) {
         let chunks = &mut self.add(entry, level, size).fresh;
         match chunks.back_mut() {
@@ -224,7 +224,7 @@ impl Ready {
         if self.expiring == 0 { NEVER } else { self.head().map_or(NEVER, |head| head.expires) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pop(&mut self, size_of: impl FnOnce(&Entry) -> u32) -> Option<Taken> {
         let level = self.next_level()?;
         let taken = self.levels[level].pop()?;

@@ -199,7 +199,13 @@ impl Router {
     ) {
         targets.clear();
         match start {
-            Start::Default => message.routing_keys().for_each(|key| targets.extend(by_name(vhost, key))),
+            Start::Default => {
+                for key in message.routing_keys() {
+                    if let Some(target) = by_name(vhost, key) {
+                        targets.push(target);
+                    }
+                }
+            }
             Start::Exchange(first) => self.follow(exchanges, vhost, first, message, targets),
         }
         if targets.len() > 1 {
@@ -208,6 +214,7 @@ impl Router {
         }
     }
 
+    #[inline(never)]
     fn follow(
         &mut self,
         exchanges: &Arena<Exchange>,

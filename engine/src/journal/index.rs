@@ -2,7 +2,7 @@
 
 use super::format::Position;
 use leveret_core::RecordId;
-use std::collections::BTreeMap;
+use leveret_core::sorted::SortedMap;
 use std::ops::Range;
 
 const KEY_BITS: u32 = 10;
@@ -98,22 +98,19 @@ impl<T: Copy> Chunk<T> {
 
 /// Recovery keeps more than the place of each record, as `T`.
 pub struct Index<T> {
-    chunks: BTreeMap<u64, Chunk<T>>,
+    chunks: SortedMap<u64, Chunk<T>>,
 }
 
 impl<T> Default for Index<T> {
     fn default() -> Self {
-        Self { chunks: BTreeMap::new() }
+        Self { chunks: SortedMap::default() }
     }
 }
 
 impl<T: Copy> Index<T> {
     #[inline]
     pub fn insert(&mut self, id: RecordId, place: Place, value: T) {
-        let chunk = match self.chunks.last_entry() {
-            Some(last) if *last.key() == id >> KEY_BITS => last.into_mut(),
-            _ => self.chunk(id >> KEY_BITS),
-        };
+        let chunk = self.chunk(id >> KEY_BITS);
         let was_live = match chunk.find(id) {
             Ok(index) => {
                 chunk.values[index] = value;
@@ -129,7 +126,7 @@ impl<T: Copy> Index<T> {
     }
 
     fn chunk(&mut self, high: u64) -> &mut Chunk<T> {
-        self.chunks.entry(high).or_insert_with(|| Chunk { places: Vec::new(), values: Vec::new(), live: 0 })
+        self.chunks.get_or_insert_with(high, || Chunk { places: Vec::new(), values: Vec::new(), live: 0 })
     }
 
     #[inline]
@@ -155,7 +152,8 @@ impl<T: Copy> Index<T> {
 
     /// The live ids in a range. Its cost follows the records that are there, however wide the range is.
     pub fn ids_in(&self, ids: Range<RecordId>) -> impl Iterator<Item = RecordId> {
-        self.chunks.range(ids.start >> KEY_BITS..=ids.end >> KEY_BITS).flat_map(move |(&high, chunk)| {
+        let from = self.chunks.iter_from(&(ids.start >> KEY_BITS));
+        from.take_while(move |(high, _)| **high <= ids.end >> KEY_BITS).flat_map(move |(&high, chunk)| {
             let id_of = move |place: &Place| high << KEY_BITS | place.key();
             let from = chunk.places.partition_point(|place| id_of(place) < ids.start);
             chunk.places[from..]
@@ -173,7 +171,7 @@ impl<T: Copy> Index<T> {
     /// Offers each record to `keep` in the order of the ids, and frees the values as it goes.
     pub fn into_places(self, mut keep: impl FnMut(RecordId, Place, T) -> bool) -> Index<()> {
         let mut index = Index::default();
-        for (high, Chunk { mut places, values, .. }) in self.chunks {
+        for (high, Chunk { mut places, values, .. }) in self.chunks.into_entries() {
             let mut values = values.into_iter();
             places.retain(|&place| {
                 values.next().is_some_and(|value| place.is_live() && keep(high << KEY_BITS | place.key(), place, value))
