@@ -78,6 +78,15 @@ describe("the dashboard's views", () => {
     assert.deepEqual([summary.ready, summary.stats, connections.rows], [2, undefined, []]);
   });
 
+  it('show the latest 500 traced messages that a user may read, however many others came after', async (t) => {
+    const { broker, channel, view } = await open(t, { trace: true });
+    await broker.setUser('ann', 'pw', { tags: ['management'], permissions: may('^jobs$') });
+    send(channel, 'jobs', 'mine');
+    send(channel, 'nowhere', ...Array(600).fill('theirs'));
+    const [own, all] = [await view('trace', 'ann:pw'), await view('trace?page=10')];
+    assert.deepEqual([own.matching, all.matching, all.rows.at(-1).routingKey], [1, 500, 'nowhere']);
+  });
+
   it('listen for drops only while someone watches, and to a part of a flood', async (t) => {
     const { broker, channel, view } = await open(t);
     t.mock.timers.enable({ apis: ['setInterval'] });

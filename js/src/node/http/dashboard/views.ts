@@ -14,6 +14,7 @@ import { entriesOf, show } from './shown';
 const PAGE_SIZE = 50;
 /** Of the bindings or the channels in one row. */
 const MOST_IN_ROW = 20;
+const MOST_LIVES = 500;
 
 export interface Scene extends Call {
   count: Count;
@@ -157,8 +158,11 @@ function drops(scene: Scene) {
 async function trace(scene: Scene) {
   const { broker, caller, query, params } = scene;
   if (!broker.isTracing) return undefined;
-  const wanted = { vhost: params.vhost, queue: params.name, messageId: query.get('id') || undefined, limit: 500 };
-  const lives = visible(scene, await broker.trace(wanted)).flatMap((life) => {
+  // Limited only below, since other users' messages must not crowd out this one's.
+  const wanted = { vhost: params.vhost, queue: params.name, messageId: query.get('id') || undefined, limit: Infinity };
+  const lives: (Life & { omitted: number; omittedAt: number })[] = [];
+  for (const life of visible(scene, await broker.trace(wanted)).reverse()) {
+    if (lives.length === MOST_LIVES) break;
     const steps = life.steps.filter(({ queue }) => queue === undefined || caller.mayRead(life.vhost, queue));
     const isRouted = life.steps.some(({ queue }) => queue !== undefined);
     const mayRead = isRouted
@@ -166,9 +170,9 @@ async function trace(scene: Scene) {
       : mayReadUnrouted(caller, life.vhost, life);
     // A message that is requeued in a loop has thousands of steps.
     const omitted = Math.max(0, steps.length - 2 * MOST_IN_ROW);
-    return mayRead ? [{ ...life, steps: steps.toSpliced(MOST_IN_ROW, omitted), omitted, omittedAt: MOST_IN_ROW }] : [];
-  });
-  return pageOf(scene, lives.reverse(), () => '');
+    if (mayRead) lives.push({ ...life, steps: steps.toSpliced(MOST_IN_ROW, omitted), omitted, omittedAt: MOST_IN_ROW });
+  }
+  return pageOf(scene, lives, () => '');
 }
 
 /** Copying bodies is not cheap, so the page asks for this only when its reader does. */
