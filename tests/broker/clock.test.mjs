@@ -95,3 +95,12 @@ onEachEngine((engine) => {
     assert.deepEqual(await takeAll(await connection.createChannel(), 'jobs'), ['slow']);
   });
 });
+
+test("a manual clock refuses to go past what a broker's timers can count", async () => {
+  assert.throws(() => new ManualClock(Infinity), RangeError);
+  const clock = new ManualClock(0);
+  await assert.rejects(clock.advance(Number.MAX_VALUE), /cannot be advanced by more than/);
+  await clock.advance(Number.MAX_SAFE_INTEGER);
+  await assert.rejects(clock.advance(1000), RangeError);
+  assert.equal(clock.monotonic(), Number.MAX_SAFE_INTEGER);
+});

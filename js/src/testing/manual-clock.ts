@@ -2,6 +2,9 @@ import { nextTask, wallTime } from '#platform';
 import type { Alarm, Clock, Sleeper } from '../host/clock';
 import { type FakeTimers, type Follower, followerOf } from './fake-timers';
 
+/** In milliseconds. A broker counts microseconds in 64 bits, and would never rest at the end of those. */
+const LONGEST = Number.MAX_SAFE_INTEGER;
+
 /** A clock that moves only when told to. Give it to `Broker.open` as `clock`; several brokers can share one. */
 export class ManualClock implements Clock {
   private readonly deadlines = new Map<Sleeper, number>();
@@ -13,7 +16,9 @@ export class ManualClock implements Clock {
   /** @param start The date that it shows at first. By default the real one. */
   constructor(start: number | Date = wallTime()) {
     this.start = Number(start);
-    if (!(this.start >= 0)) throw new RangeError('The start must be a date, or milliseconds since 1970');
+    if (!(this.start >= 0 && this.start <= LONGEST)) {
+      throw new RangeError('The start must be a date, or milliseconds since 1970');
+    }
   }
 
   /** Milliseconds since 1970. */
@@ -54,6 +59,7 @@ export class ManualClock implements Clock {
   }
 
   private async runUntil(end: number): Promise<void> {
+    if (end > LONGEST) throw new RangeError(`A clock cannot be advanced by more than ${LONGEST} ms in all`);
     for (;;) {
       await this.settle();
       if (this.follower?.runDue()) continue;
