@@ -1,7 +1,7 @@
 // One broker to a folder, and how it is shared.
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
-import { cpSync, symlinkSync } from 'node:fs';
+import fs, { cpSync, symlinkSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { describe, test } from 'node:test';
 import { pathToFileURL } from 'node:url';
@@ -129,3 +129,31 @@ describe('between processes', process.platform === 'linux' ? needs('flock') : {}
     assert.equal((await Broker.check(store.location)).wasClean, true);
   });
 });
+
+test("a folder has the system's spelling, so that letter case does not make two brokers of one", async (t) => {
+  const { folder, location } = new Store(t);
+  const shouted = folder.replace(/data$/, 'DATA');
+  const first = await connect(location);
+  await (await first.createChannel()).assertQueue('jobs');
+  // As on a file system that ignores case.
+  fs.mkdirSync(shouted, { recursive: true });
+  t.mock.method(fs.realpathSync, 'native', (path) => (path === shouted ? folder : path));
+  const second = await connect(`file:${shouted}`);
+  t.after(() => Promise.allSettled([first.close(), second.close()]));
+  await (await second.createChannel()).checkQueue('jobs');
+  await Promise.all([first.close(), second.close()]);
+});
+
+for (const code of ['EROFS', 'EACCES', 'EPERM']) {
+  test(`a store whose lock file refuses writing with ${code} can be checked`, async (t) => {
+    const store = new Store(t);
+    await (await store.openJobs()).broker.close();
+    const { openSync } = fs;
+    t.mock.method(fs, 'openSync', (path, flags, mode) => {
+      if (path === join(store.folder, 'lock') && flags & fs.constants.O_RDWR)
+        throw Object.assign(new Error(code), { code });
+      return openSync(path, flags, mode);
+    });
+    assert.equal((await Broker.check(store.location)).queues, 1);
+  });
+}

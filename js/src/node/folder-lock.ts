@@ -1,5 +1,4 @@
 // An advisory lock of the system's, which ends with the process that holds it however that ends.
-import { spawnSync } from 'node:child_process';
 import { closeSync, constants, existsSync, openSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { loadAddon } from './bindings';
@@ -39,7 +38,7 @@ export function lockFolderToRead(folder: string): number | undefined {
   try {
     return lockFolder(folder);
   } catch (error) {
-    if (!['EROFS', 'EACCES'].includes((error as NodeJS.ErrnoException).code ?? '')) throw error;
+    if (!['EROFS', 'EACCES', 'EPERM'].includes((error as NodeJS.ErrnoException).code ?? '')) throw error;
     return existsSync(join(folder, 'lock')) ? lockFolder(folder, constants.O_RDONLY) : undefined;
   }
 }
@@ -48,6 +47,8 @@ export function lockFolderToRead(folder: string): number | undefined {
 function flock(fd: number): boolean {
   const addon = loadAddon();
   if (!(addon instanceof Error)) return addon.tryLock(fd);
+  // Loaded only here, to keep importing the package quick.
+  const { spawnSync }: typeof import('node:child_process') = require('node:child_process');
   const env = { PATH: `${process.env.PATH ?? ''}:/usr/bin:/bin` };
   const { status, error, stderr } = spawnSync('flock', ['-xn', '3'], { stdio: ['ignore', 'ignore', 'pipe', fd], env });
   if (!error && stderr.length === 0) return status === 0;

@@ -28,9 +28,9 @@ export const schemes: Record<string, Scheme> = {
   postgresql: postgres,
 };
 
-/** Follows the links in the part of the path that exists, so that one folder has one name. */
+/** Gives the part of the path that exists the system's spelling, in links and letter case, so that a folder has one name. */
 function realPath(path: string): string {
   return existsSync(path) || dirname(path) === path
-    ? realpathSync(path)
+    ? realpathSync.native(path)
     : join(realPath(dirname(path)), basename(path));
 }
