@@ -8,8 +8,8 @@ const SHORT_WAIT = 10_000;
 export class AlarmClock implements Clock {
   readonly monotonic = systemClock.monotonic;
   readonly now = systemClock.now;
-  private timer: Alarm | undefined;
-  private deadline = Infinity;
+  /** By timer. There can be several, since an import of definitions tries them on a second broker. */
+  private readonly deadlines = new Map<Alarm, number>();
   /** When the object's alarm is set for, since 1970. */
   private armed = Infinity;
 
@@ -17,15 +17,18 @@ export class AlarmClock implements Clock {
 
   alarm(sleeper: Sleeper): Alarm {
     const timer = systemClock.alarm(sleeper);
-    this.timer = timer;
-    return { set: (deadline) => this.set(deadline), close: () => timer.close() };
+    const close = (): void => {
+      this.deadlines.delete(timer);
+      timer.close();
+    };
+    return { set: (deadline) => this.set(timer, deadline), close };
   }
 
   /** The object's alarm has gone off, and the broker has caught up. Sets the next one, if any is needed. */
   rearm(isBusy: boolean): void {
     this.armed = Infinity;
     if (isBusy) this.wakeWithin(0);
-    this.set(this.deadline);
+    for (const [timer, deadline] of this.deadlines) this.set(timer, deadline);
     // Opening the broker has set one. Left alone, that would wake an idle object for ever.
     if (this.armed === Infinity) this.storage.deleteAlarm().catch(() => {});
   }
@@ -39,10 +42,10 @@ export class AlarmClock implements Clock {
     this.storage.setAlarm(time).catch(() => {});
   }
 
-  private set(deadline: number): void {
+  private set(timer: Alarm, deadline: number): void {
     const wait = deadline - this.monotonic();
-    this.deadline = deadline;
-    this.timer?.set(wait <= SHORT_WAIT ? deadline : Infinity, false);
+    this.deadlines.set(timer, deadline);
+    timer.set(wait <= SHORT_WAIT ? deadline : Infinity, false);
     if (deadline !== Infinity) this.wakeWithin(wait);
   }
 }

@@ -1,0 +1,33 @@
+// A DurableBroker's timers, in Node, on a stand-in for the object's storage whose alarm never goes off.
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import Database from 'better-sqlite3';
+import { DurableBroker } from 'leveret/durable-object';
+import { next } from '../support/observe.mjs';
+
+function objectStorage() {
+  const db = new Database(':memory:');
+  const bound = (value, index) => [index + 1, value instanceof ArrayBuffer ? Buffer.from(value) : value];
+  const exec = (query, ...values) => {
+    const statement = db.prepare(query);
+    const numbered = Object.fromEntries(values.map(bound));
+    if (statement.reader) return statement.all(numbered);
+    statement.run(numbered);
+    return [];
+  };
+  const done = async () => {};
+  const transactionSync = (run) => db.transaction(run)();
+  return { sql: { databaseSize: 0, exec }, transactionSync, sync: done, setAlarm: done, deleteAlarm: done };
+}
+
+test('a message expires on time after an import, which opens a second broker', { timeout: 5000 }, async (t) => {
+  const broker = await new DurableBroker({ storage: objectStorage() }).open();
+  // The broker's timer holds no process open.
+  const keepAlive = setInterval(() => {}, 1000);
+  t.after(() => broker.close().finally(() => clearInterval(keepAlive)));
+  await broker.importDefinitions({ queues: [{ name: 'jobs', vhost: '/' }] });
+  const channel = await (await broker.connect()).createChannel();
+  const dropped = next(broker, 'drop');
+  channel.sendToQueue('jobs', Buffer.from('job'), { expiration: 50 });
+  assert.equal((await dropped)[0].reason, 'expired');
+});
