@@ -1,17 +1,29 @@
 // Blocked connections, messages that cannot be sent, and misuse.
 import assert from 'node:assert/strict';
+import { EventEmitter } from 'node:events';
 import { describe, it } from 'node:test';
 import Database from 'better-sqlite3';
 import { connect } from 'leveret';
-import { channelPool, sqliteInbox, sqliteOutbox, startWorker } from 'leveret/reliable';
+import { channelPool, replayParked, sqliteInbox, sqliteOutbox, startWorker } from 'leveret/reliable';
 import { ManualClock } from 'leveret/testing';
 import { serve } from '../network/setup.mjs';
 import { openBroker } from '../support/broker.mjs';
 import { next } from '../support/observe.mjs';
+import { frameStart, method, RawClient } from '../support/raw-client.mjs';
 import { QUICK_RECOVERY, until } from './network.mjs';
 import { collect } from './scene.mjs';
 
 const ready = async (broker, queue) => (await broker.queues()).find(({ name }) => name === queue).ready;
+
+/** By hand, since no JavaScript client writes headers of more than 64 KiB. */
+function publishWithFiller(queue, text, filler) {
+  const size = (length) => Buffer.from(length.toString(16).padStart(8, '0'), 'hex');
+  const frame = (type, bytes) => Buffer.concat([frameStart(type, 1, bytes.length), bytes, Buffer.of(0xce)]);
+  const table = Buffer.concat([Buffer.from('\x06fillerS'), size(filler.length), Buffer.from(filler)]);
+  const header = [Buffer.of(0, 60, 0, 0), size(0), size(text.length), Buffer.of(0x20, 0), size(table.length), table];
+  const content = [frame(2, Buffer.concat(header)), frame(3, Buffer.from(text))];
+  return Buffer.concat([method(1, 'BasicPublish', { routingKey: queue }), ...content]);
+}
 
 describe('past the memory limit', { timeout: 10_000 }, () => {
   async function overfull(t) {
@@ -75,6 +87,50 @@ describe('a worker parks at once', { timeout: 10_000 }, () => {
     await worker.stop();
     assert.equal((await channel.get('jobs.parked')).properties.headers.filler, headers.filler);
   });
+
+  it('a message whose own headers are too large to publish, and gets it back whole from a replay', async (t) => {
+    const { broker, port, local: channel } = await serve(t);
+    const connection = await broker.connect();
+    const filler = 'x'.repeat(70_000);
+    const seen = [];
+    const worker = await startWorker(connection, 'jobs', ({ content, properties }, { attempt }) => {
+      seen.push([`${content}`, properties.headers.filler === filler, attempt]);
+      throw new Error('no');
+    });
+    worker.on('warning', () => {});
+    t.after(() => worker.stop());
+    (await RawClient.open(t, port)).send(publishWithFiller('jobs', 'job', filler));
+    await next(worker, 'parked');
+    assert.equal((await broker.peek('jobs.parked'))[0].properties.headers['leveret-error'], 'Error: no');
+    await Promise.all([next(worker, 'parked'), replayParked(connection, 'jobs')]);
+    await worker.stop();
+    assert.deepEqual(seen, Array(2).fill(['job', true, 1]));
+    assert.deepEqual([await channel.get('jobs'), await ready(broker, 'jobs.parked')], [false, 1]);
+  });
+});
+
+describe('a worker', { timeout: 10_000 }, () => {
+  async function firstHandled(t, queue, headers) {
+    const { connection, channel } = await openBroker(t);
+    const handled = new EventEmitter();
+    const worker = await startWorker(connection, 'jobs', (message) => handled.emit('message', message));
+    const arrival = next(handled, 'message');
+    channel.sendToQueue(queue, Buffer.from('job'), { headers });
+    await replayParked(connection, 'jobs');
+    return (await arrival.finally(() => worker.stop()))[0];
+  }
+
+  it('gets a replayed message that had no room for its count of attempts', async (t) => {
+    const filler = 'x'.repeat(65_515);
+    const { content, properties } = await firstHandled(t, 'jobs.parked', { filler });
+    assert.deepEqual([`${content}`, properties.headers], ['job', { filler, 'leveret-attempts': 0 }]);
+  });
+
+  for (const size of [2, 99, -1, 'text']) {
+    it(`leaves alone a body that only claims to end in headers (${size})`, async (t) => {
+      assert.equal(`${(await firstHandled(t, 'jobs', { 'leveret-packed-headers': size })).content}`, 'job');
+    });
+  }
 });
 
 describe('an outbox', { timeout: 10_000 }, () => {

@@ -2,6 +2,7 @@
 import type { Channel, ConsumeMessage, Message } from '../client/types';
 import { systemClock } from '../host/clock';
 import { wholeNumber } from './checks';
+import { canPublishHeaders, packHeaders } from './packing';
 import { type ChannelSource, CONFIRM_TIMEOUT, copyOptions, type Outgoing, Sender } from './sender';
 
 const MAX_ERROR_LENGTH = 1000;
@@ -59,6 +60,12 @@ export function failedCopy(target: string, queue: string, message: Message, atte
   });
 }
 
+function replayedCopy(queue: string, message: Message): Outgoing {
+  const added = { 'leveret-attempts': 0 };
+  const copy = copyTo(queue, message, added);
+  return canPublishHeaders(copy) ? copy : copyTo(queue, packHeaders(message), added);
+}
+
 /** Moves the messages that are parked now, or the first `limit`, back into `queue`. Resolves to how many it moved. */
 export async function replayParked(
   connection: ChannelSource,
@@ -74,7 +81,7 @@ export async function replayParked(
     for (let moved = 0; moved < count; moved++) {
       const message = await channel.get(parkedQueue(queue));
       if (!message) return moved;
-      const [failure] = await sender.send([copyTo(queue, message, { 'leveret-attempts': 0 })]);
+      const [failure] = await sender.send([replayedCopy(queue, message)]);
       if (failure) throw failure;
       channel.ack(message);
     }

@@ -6,6 +6,7 @@ import { blockOf } from './blocking';
 import { MAX_PREFETCH, shortText, wholeNumber } from './checks';
 import { Consumer, type Subscription } from './consumer';
 import { Limiter } from './limiter';
+import { canPublishHeaders, packHeaders, unpackHeaders } from './packing';
 import { copyTo, declareQueues, failedCopy, parkedQueue, readHistory, retryQueue } from './retries';
 import { type ChannelSource, CONFIRM_TIMEOUT, Line, PublishError, type Sender } from './sender';
 
@@ -77,7 +78,7 @@ class QueueWorker extends Consumer implements Worker {
   }
 
   private async handle(delivery: ConsumeMessage, from: Subscription): Promise<void> {
-    const { message, failures } = readHistory(delivery, this.queue);
+    const { message, failures } = readHistory(unpackHeaders(delivery), this.queue);
     try {
       await this.handlers.run(async () => {
         if (from.ending.isRaised) return;
@@ -114,7 +115,10 @@ class QueueWorker extends Consumer implements Worker {
       await declareQueues(channel, queue, delays);
       // The message may have no room for more headers.
       if (!(fault instanceof PublishError && fault.reason === 'refused')) return;
-      move.copy = copyTo(parked, original);
+      const bare = copyTo(parked, original);
+      move.copy = canPublishHeaders(bare)
+        ? bare
+        : failedCopy(parked, queue, packHeaders(original), failures + 1, error);
       delay = undefined;
     };
     if (!(await this.handOver([move], from, repair))) return;
