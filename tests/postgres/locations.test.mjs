@@ -1,12 +1,14 @@
 import assert from 'node:assert/strict';
-import { cpSync, readFileSync, writeFileSync } from 'node:fs';
+import { chownSync, cpSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { inspect } from 'node:util';
 import { Broker, connect } from 'leveret';
+import { certificate } from '../network/setup.mjs';
+import { needs } from '../support/outside.mjs';
 import { root, runNode } from '../support/program.mjs';
 import { scratchFolder } from '../support/scratch.mjs';
-import { describeOnPostgres, openJobs, until } from './server.mjs';
+import { bodiesOf, configure, describeOnPostgres, openJobs, until } from './server.mjs';
 import { requireLocation, storageAt } from './storage.mjs';
 
 const hidesPassword = (value) => assert.doesNotMatch(inspect(value, { depth: 9, showHidden: true }), /:24242|hush/);
@@ -85,6 +87,28 @@ describeOnPostgres('A postgres:// location', (site) => {
     refusal(/has stopped/)(await failed);
     await assert.rejects(Broker.open(as('hush/@ 24242')), refusal(/ECONNREFUSED/));
     await server.start();
+  });
+
+  test('stores over TLS, if it trusts the certificate', needs('openssl'), async (t) => {
+    const { server } = site;
+    const { key, cert } = certificate(t, 'database');
+    const { uid, gid } = statSync(server.folder);
+    for (const [name, content] of Object.entries({ 'server.key': key, 'server.crt': cert })) {
+      writeFileSync(join(server.folder, name), content, { mode: 0o600 });
+      chownSync(join(server.folder, name), uid, gid);
+    }
+    await configure(server, 'ssl', 'on');
+    const untrusted = `${site.location()}&sslmode=verify-full`;
+    await assert.rejects(Broker.open(untrusted), /self.signed certificate/);
+
+    const location = `${untrusted}&sslrootcert=${encodeURIComponent(join(server.folder, 'server.crt'))}`;
+    const { broker, channel } = await openJobs(t, location);
+    channel.sendToQueue('jobs', Buffer.from('secret'), { persistent: true });
+    await channel.waitForConfirms();
+    const sessions = "pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE application_name LIKE 'leveret%'";
+    assert.deepEqual(await server.query(`SELECT DISTINCT ssl FROM ${sessions}`), [{ ssl: true }]);
+    await broker.close();
+    assert.deepEqual(await bodiesOf((await openJobs(t, location)).broker), ['secret']);
   });
 
   test('says how to install pg if it is missing', (t) => {
