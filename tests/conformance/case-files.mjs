@@ -3,7 +3,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
-export const CASES_FOLDER = fileURLToPath(new URL('cases', import.meta.url));
+const CASES_FOLDER = fileURLToPath(new URL('cases', import.meta.url));
 
 export function readCaseFiles(folder = CASES_FOLDER) {
   return readdirSync(folder)

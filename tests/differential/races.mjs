@@ -1,5 +1,6 @@
 // RabbitMQ runs each queue and channel as a process. A step has one outcome as long as no process is fed by two others.
 import { deadLetteredTo, publishedTo } from './reach.mjs';
+import { settles } from './world.mjs';
 
 const consumedBy = (channel) => [...channel.consumers.values()].map(({ queue }) => queue);
 const heldBy = (channel) => [...channel.unacked.values()].map(({ queue }) => queue);
@@ -45,15 +46,8 @@ function impact(world, step) {
       return { queues: [channel.consumers.get(step.args[0])?.queue] };
     case 'prefetch':
       return { queues: channel.globalPrefetch ? distinct(consumedBy(channel)) : [] };
-    case 'ack':
-    case 'ackAll':
-    case 'nack':
-    case 'nackAll':
-    case 'reject':
-    case 'recover':
-      return settlement(world, channel, step);
     default:
-      return { queues: [] };
+      return settles(step) ? settlement(world, channel, step) : { queues: [] };
   }
 }
 

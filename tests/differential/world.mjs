@@ -3,6 +3,8 @@
 
 const valuesOf = (map) => [...map.values()];
 
+export const settles = ({ op }) => ['ack', 'ackAll', 'nack', 'nackAll', 'reject', 'recover'].includes(op);
+
 export class World {
   connections = new Set();
   channels = new Map();
@@ -81,13 +83,8 @@ export class World {
       case 'get':
         if (result && !args[1]?.noAck) this.#addUnacked(channel, result.tag, this.queues.get(args[0]));
         return;
-      case 'ack':
-      case 'ackAll':
-      case 'nack':
-      case 'nackAll':
-      case 'reject':
-      case 'recover':
-        for (const { tag } of this.settledBy(step)) channel.unacked.delete(tag);
+      default:
+        if (settles(step)) for (const { tag } of this.settledBy(step)) channel.unacked.delete(tag);
     }
   }
 
