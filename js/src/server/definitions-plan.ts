@@ -3,20 +3,16 @@ import { Buffer } from 'node:buffer';
 import { toError } from '../client/errors';
 import type { Table } from '../protocol/tables';
 import type { Admin, Setting } from './admin';
-import { badDefinitions, Entry, isBlank, isTable, type Skipped } from './definitions-file';
+import { Entry, isBlank } from './definitions-entry';
+import { badDefinitions, isTable, type Skipped } from './definitions-file';
 import { type Binding, type Declaration, describe, type Exchange, type Queue } from './definitions-topology';
+import { HASH_SIZES, SHA_256 } from './passwords';
 
 /** Keys that describe the file, and ask for nothing. */
 const ABOUT_THE_FILE =
   /^(rabbit(mq)?_version|product_(name|version)|rabbitmq_definition_format|original_vhost_name|explanation)$/;
-const SHA_256 = 'rabbit_password_hashing_sha256';
 const MD5 = 'rabbit_password_hashing_md5';
 /** In bytes, with the salt. */
-const HASH_SIZES = new Map([
-  [SHA_256, 36],
-  ['rabbit_password_hashing_sha512', 68],
-  ['leveret_scrypt', 48],
-]);
 const MD5_SIZE = 20;
 
 export class Plan {
