@@ -1,5 +1,5 @@
 export { type Forwarder, type ForwardOptions, forward } from './reliable/forward';
-export type { FailedMessage, NewMessage, Outbox, OutboxCounts } from './reliable/outbox';
+export type { Outbox, OutboxCounts } from './reliable/outbox';
 export { type ChannelPool, channelPool, type PoolOptions, type PoolStats } from './reliable/pool';
 export {
   type PostgresClient,
@@ -9,8 +9,9 @@ export {
   postgresInbox,
   postgresOutbox,
 } from './reliable/postgres';
-export type { Relay, RelayOptions } from './reliable/relay';
+export type { Relay, RelayEvents, RelayOptions } from './reliable/relay';
 export { replayParked } from './reliable/retries';
+export type { FailedMessage, NewMessage } from './reliable/rows';
 export { type ChannelSource, PublishError, type PublishFailure } from './reliable/sender';
 export {
   type SqliteDatabase,
@@ -19,4 +20,4 @@ export {
   sqliteInbox,
   sqliteOutbox,
 } from './reliable/sqlite';
-export { type Handler, startWorker, type Worker, type WorkerOptions } from './reliable/worker';
+export { type Handler, startWorker, type Worker, type WorkerEvents, type WorkerOptions } from './reliable/worker';

@@ -1,7 +1,7 @@
 // Whether a broker is holding back a connection's publishes.
 import type { EventEmitter } from 'node:events';
 import type { Channel } from '../client/types';
-import { Signal } from './service';
+import { Signal } from './waiting';
 
 const signals = new WeakMap<object, Signal>();
 

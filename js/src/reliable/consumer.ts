@@ -1,8 +1,10 @@
 // A consumer that comes back after a lost channel, a lost connection or a cancel by the broker.
 import type { Channel, ConsumeMessage } from '../client/types';
 import type { Clock } from '../host/clock';
-import { type ChannelSource, closeQuietly, type Line, type Outgoing, type Sender } from './sender';
-import { Service, Signal } from './service';
+import type { Line } from './line';
+import { type ChannelSource, closeQuietly, type Outgoing, type Sender } from './sender';
+import { Service } from './service';
+import { Signal } from './waiting';
 
 /** One channel's time as a consumer. */
 export class Subscription {

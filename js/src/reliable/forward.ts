@@ -2,7 +2,8 @@ import type { Channel, ConsumeMessage, Emitter } from '../client/types';
 import { type Clock, systemClock } from '../host/clock';
 import { MAX_PREFETCH, shortText, wholeNumber } from './checks';
 import { Consumer, type Subscription } from './consumer';
-import { type ChannelSource, CONFIRM_TIMEOUT, copyOptions, Line, type Outgoing } from './sender';
+import { Line } from './line';
+import { type ChannelSource, confirmTimeoutOf, copyOptions, type Outgoing } from './sender';
 
 export interface ForwardOptions {
   /** The remote exchange. By default the nameless one, which routes to the queue that `routingKey` names. */
@@ -33,7 +34,7 @@ class QueueForwarder extends Consumer implements Forwarder {
 
   constructor(local: ChannelSource, queue: string, remote: ChannelSource, options: ForwardOptions) {
     const { exchange = '', routingKey = exchange ? undefined : queue, batchSize = 1, clock = systemClock } = options;
-    const timeout = wholeNumber('confirmTimeout', options.confirmTimeout ?? CONFIRM_TIMEOUT, 1);
+    const timeout = confirmTimeoutOf(options);
     super(local, shortText('queue', queue, 1), new Line(remote, clock, timeout), clock);
     if (typeof remote?.createConfirmChannel !== 'function') throw new TypeError('The remote must be a connection');
     this.exchange = shortText('exchange', exchange);

@@ -13,8 +13,6 @@ import {
 } from './rows';
 import type { ChannelSource } from './sender';
 
-export type { FailedMessage, NewMessage };
-
 export interface OutboxCounts {
   pending: number;
   confirmed: number;

@@ -3,8 +3,8 @@ import type { ConfirmChannel, Options } from '../client/types';
 import { type Clock, systemClock } from '../host/clock';
 import { toBuffer, wholeNumber } from './checks';
 import { Limiter } from './limiter';
-import { type ChannelSource, CONFIRM_TIMEOUT, closeQuietly, PublishError, Sender } from './sender';
-import { after } from './service';
+import { type ChannelSource, closeQuietly, confirmTimeoutOf, PublishError, Sender } from './sender';
+import { after } from './waiting';
 
 /** Each takes a channel, and a connection has only so many. */
 const MOST_PUBLISHES = 500;
@@ -41,10 +41,10 @@ export class ChannelPool {
 
   constructor(
     private readonly connection: ChannelSource,
-    { channelCacheSize = 25, confirmTimeout = CONFIRM_TIMEOUT, clock = systemClock }: PoolOptions = {},
+    { channelCacheSize = 25, confirmTimeout, clock = systemClock }: PoolOptions = {},
   ) {
     this.size = wholeNumber('channelCacheSize', channelCacheSize, 0);
-    this.timeout = wholeNumber('confirmTimeout', confirmTimeout, 1);
+    this.timeout = confirmTimeoutOf({ confirmTimeout });
     this.clock = clock;
   }
 

@@ -3,9 +3,11 @@ import { nextTask } from '#platform';
 import type { Emitter } from '../client/types';
 import { type Clock, systemClock } from '../host/clock';
 import { wholeNumber } from './checks';
+import { Line } from './line';
 import { FAILED, type FailedMessage, fromRow, PENDING, type Row, type Setback, type Store, toFailed } from './rows';
-import { type ChannelSource, CONFIRM_TIMEOUT, Line, type Sender, type Verdict } from './sender';
-import { Service, Signal } from './service';
+import { type ChannelSource, confirmTimeoutOf, type Sender, type Verdict } from './sender';
+import { Service } from './service';
+import { Signal } from './waiting';
 
 /** Times are in milliseconds. */
 export interface RelayOptions {
@@ -50,7 +52,7 @@ const PRUNE_INTERVAL = 60_000;
 function settingsOf(options: RelayOptions): Settings {
   const read = (name: keyof Settings, fallback: number, least = 1) =>
     wholeNumber(name, options[name] ?? fallback, least);
-  const confirmTimeout = read('confirmTimeout', CONFIRM_TIMEOUT);
+  const confirmTimeout = confirmTimeoutOf(options);
   return {
     batchSize: read('batchSize', 1000),
     pollInterval: read('pollInterval', 200),

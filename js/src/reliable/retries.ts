@@ -3,7 +3,7 @@ import type { Channel, ConsumeMessage, Message } from '../client/types';
 import { systemClock } from '../host/clock';
 import { wholeNumber } from './checks';
 import { canPublishHeaders, packHeaders } from './packing';
-import { type ChannelSource, CONFIRM_TIMEOUT, copyOptions, type Outgoing, Sender } from './sender';
+import { type ChannelSource, confirmTimeoutOf, copyOptions, type Outgoing, Sender } from './sender';
 
 const MAX_ERROR_LENGTH = 1000;
 
@@ -74,7 +74,7 @@ export async function replayParked(
 ): Promise<number> {
   wholeNumber('limit', limit, 0);
   const channel = await connection.createConfirmChannel();
-  const sender = new Sender(channel, systemClock, CONFIRM_TIMEOUT);
+  const sender = new Sender(channel, systemClock, confirmTimeoutOf());
   try {
     // Counted first, so that messages which are parked again do not keep this going.
     const count = Math.min(limit, (await channel.checkQueue(parkedQueue(queue))).messageCount);

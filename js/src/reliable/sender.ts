@@ -5,7 +5,8 @@ import type { Channel, ChannelModel, ConfirmChannel, Message, Options } from '..
 import { type Deferred, deferred } from '../deferred';
 import type { Clock } from '../host/clock';
 import { blockOf } from './blocking';
-import { after, type Signal } from './service';
+import { wholeNumber } from './checks';
+import { after, type Signal } from './waiting';
 
 /** A connection of Leveret or of amqplib. Make it with `recovery` to ride out outages. */
 export type ChannelSource = Pick<ChannelModel, 'createChannel' | 'createConfirmChannel'>;
@@ -45,7 +46,9 @@ interface Pending {
   settle(verdict: Verdict): void;
 }
 
-export const CONFIRM_TIMEOUT = 30_000;
+/** In milliseconds. */
+export const confirmTimeoutOf = ({ confirmTimeout }: { confirmTimeout?: number } = {}): number =>
+  wholeNumber('confirmTimeout', confirmTimeout ?? 30_000, 1);
 
 /** Never rejects, and does not wait for an answer that the loss of the connection has overtaken. */
 export function closeQuietly(channel: Channel): Promise<void> {
@@ -169,37 +172,6 @@ export class Sender {
   private makeRoom(): void {
     this.room?.resolve();
     this.room = undefined;
-  }
-}
-
-/** A sender that is opened on first use, and again whenever it has broken. */
-export class Line {
-  private sender: Sender | undefined;
-  private opening: Promise<Sender> | undefined;
-
-  constructor(
-    private readonly connection: ChannelSource,
-    private readonly clock: Clock,
-    private readonly timeout: number,
-  ) {}
-
-  /** A recovering connection makes this wait for as long as an outage lasts, so `until` can end the wait. */
-  async open(stopping: Signal, until = stopping): Promise<Sender | undefined> {
-    if (this.sender?.isUsable) return this.sender;
-    this.opening ??= this.replace(stopping).finally(() => {
-      this.opening = undefined;
-    });
-    return until.race(this.opening);
-  }
-
-  async close(): Promise<void> {
-    this.opening?.then((sender) => sender.close()).catch(() => {});
-    if (this.sender?.isUsable) await this.sender.close();
-  }
-
-  private async replace(stopping: Signal): Promise<Sender> {
-    this.sender = new Sender(await this.connection.createConfirmChannel(), this.clock, this.timeout, stopping);
-    return this.sender;
   }
 }
 

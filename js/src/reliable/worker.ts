@@ -6,9 +6,10 @@ import { blockOf } from './blocking';
 import { MAX_PREFETCH, shortText, wholeNumber } from './checks';
 import { Consumer, type Subscription } from './consumer';
 import { Limiter } from './limiter';
+import { Line } from './line';
 import { canPublishHeaders, packHeaders, unpackHeaders } from './packing';
 import { copyTo, declareQueues, failedCopy, parkedQueue, readHistory, retryQueue } from './retries';
-import { type ChannelSource, CONFIRM_TIMEOUT, Line, PublishError, type Sender } from './sender';
+import { type ChannelSource, confirmTimeoutOf, PublishError, type Sender } from './sender';
 
 /** `attempt` starts at 1. It counts throws, and not redeliveries after a crash. */
 export type Handler = (message: ConsumeMessage, context: { attempt: number }) => unknown;
@@ -53,7 +54,7 @@ class QueueWorker extends Consumer implements Worker {
     options: WorkerOptions,
   ) {
     const { concurrency = 1, retryDelays = [1000, 10_000, 60_000, 600_000], clock = systemClock } = options;
-    const timeout = wholeNumber('confirmTimeout', options.confirmTimeout ?? CONFIRM_TIMEOUT, 1);
+    const timeout = confirmTimeoutOf(options);
     super(connection, shortText('queue', queue, 1), new Line(connection, clock, timeout), clock);
     if (typeof handler !== 'function') throw new TypeError(`The handler must be a function; got ${typeof handler}`);
     if (!Array.isArray(retryDelays)) throw new TypeError('retryDelays must be an array of milliseconds');
