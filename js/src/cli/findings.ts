@@ -1,3 +1,5 @@
+// Words for what a look at a store, or an import, has found.
+import type { Skipped } from '../server/definitions-file';
 import { describeFlaw, type Flaw, type Survey } from '../storage/recovery';
 import { counted } from './terminal';
 
@@ -10,3 +12,6 @@ export function describeFlaws({ damage, torn }: Survey): string[] {
     `${kind} at ${describeFlaw(flaw)}${flaw.length > 0 ? ` (${counted(flaw.length, 'byte')})` : ''}`;
   return [...damage.map((flaw) => line('Damage', flaw)), ...(torn ? [line('Torn tail', torn)] : [])];
 }
+
+export const describeSkipped = (skipped: Skipped[]): string[] =>
+  skipped.map(({ what, reason }) => `Skipped ${what}: ${reason}.`);

@@ -10,7 +10,7 @@ import { HttpError, Reply } from '../node/http/route';
 import { findRoute, runRoute } from '../node/http/router';
 import { type Call, type Option, UsageError } from './command';
 import { toLocation, toStorage } from './location';
-import { fileOf, loginOf, PASSWORD_FILE } from './values';
+import { loginOf, PASSWORD_FILE, tlsFilesOf } from './values';
 
 const DEFAULT_URL = 'http://127.0.0.1:15672';
 /** Milliseconds that a server may be silent. */
@@ -34,7 +34,7 @@ export const VHOST: Record<string, Option> = { vhost: { value: 'NAME', summary: 
 export const vhostOf = ({ options }: Call): string => (options.vhost as string | undefined) ?? '/';
 
 /** A request to the management API. */
-export interface Request {
+interface Request {
   method?: string;
   /** What follows `/api`, in parts that are not escaped yet. */
   path: string[];
@@ -93,7 +93,6 @@ async function askStore({ options }: Call, { method, path, body }: Encoded, crea
 async function askServer({ options }: Call, { method, path, body }: Encoded): Promise<Reply> {
   const url = serverUrl((options.url as string | undefined) ?? DEFAULT_URL);
   const { user, password } = loginOf(options) ?? { user: 'guest', password: 'guest' };
-  const [ca, cert, key] = ['tls-ca', 'tls-cert', 'tls-key'].map((name) => fileOf(options, name));
   const request = (url.protocol === 'https:' ? https : http).request(url, {
     method,
     path: url.pathname.replace(/(\/api)?\/?$/, '') + path,
@@ -101,9 +100,7 @@ async function askServer({ options }: Call, { method, path, body }: Encoded): Pr
     headers: { 'content-type': 'application/json' },
     agent: false,
     timeout: PATIENCE,
-    ca,
-    cert,
-    key,
+    ...tlsFilesOf(options),
   });
   request.on('timeout', () => request.destroy(new Error('it has stopped answering'))).on('error', () => {});
   try {

@@ -21,6 +21,10 @@ export function fileOf(options: Options, name: string): Buffer | undefined {
   return options[name] === undefined ? undefined : read(options[name] as string, `the file of --${name}`);
 }
 
+export function tlsFilesOf(options: Options): { cert?: Buffer; key?: Buffer; ca?: Buffer } {
+  return { cert: fileOf(options, 'tls-cert'), key: fileOf(options, 'tls-key'), ca: fileOf(options, 'tls-ca') };
+}
+
 /** `-` is the standard input. */
 export async function readInput(path: string, what: string): Promise<Buffer> {
   return path === '-' ? buffer(process.stdin) : read(path, what);

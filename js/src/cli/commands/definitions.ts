@@ -1,12 +1,10 @@
 import { writeFileSync } from 'node:fs';
-import type { Definitions, ImportResult, Skipped } from '../../server/definitions-file';
+import type { Definitions, ImportResult } from '../../server/definitions-file';
 import { type Call, type Command, EXIT, UsageError } from '../command';
+import { describeSkipped } from '../findings';
 import { ask, TARGET_OPTIONS } from '../target';
 import { grouped } from '../terminal';
 import { readInput } from '../values';
-
-export const describeSkipped = (skipped: Skipped[]): string[] =>
-  skipped.map(({ what, reason }) => `Skipped ${what}: ${reason}.`);
 
 export const definitions: Command = {
   name: 'definitions',

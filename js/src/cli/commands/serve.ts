@@ -7,10 +7,10 @@ import type { Table } from '../../protocol/tables';
 import { parseDefinitions } from '../../server/definitions-file';
 import type { Listener, ListenOptions } from '../../server/listener';
 import { asUsage, type Call, type Command, EXIT, type Option, UsageError } from '../command';
+import { describeSkipped } from '../findings';
 import { toLocation } from '../location';
 import { openOrTakeOver } from '../takeover';
-import { fileOf, integerOf, loginOf, PASSWORD_FILE } from '../values';
-import { describeSkipped } from './definitions';
+import { fileOf, integerOf, loginOf, PASSWORD_FILE, tlsFilesOf } from '../values';
 
 /** Each is the option of `Broker.open` with the same words. */
 const LIMITS: Record<string, Option> = {
@@ -118,7 +118,7 @@ function brokerOptionsOf(options: Call['options'], definitions: Table | undefine
 }
 
 function tlsOf(options: Call['options']): TlsOptions | undefined {
-  const [cert, key, ca] = ['tls-cert', 'tls-key', 'tls-ca'].map((name) => fileOf(options, name));
+  const { cert, key, ca } = tlsFilesOf(options);
   if (!cert && !key && !ca) return undefined;
   if (!cert || !key) throw new UsageError('TLS needs both --tls-cert and --tls-key');
   return { cert, key, ...(ca && { ca, requestCert: true, rejectUnauthorized: true }) };
