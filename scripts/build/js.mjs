@@ -1,15 +1,7 @@
 // Bundles the TypeScript. Every entry point is a thin view of one CommonJS bundle, so that `import` and `require`
 // share their classes and their brokers.
-import { readFileSync } from 'node:fs';
-import { basename, join } from 'node:path';
 import { bundleDashboard } from './dashboard.mjs';
-import { publish, root } from './tools.mjs';
-
-/** The entry points that package.json exports, such as 'index' for js/src/index.ts. */
-export function entryPoints() {
-  const { exports } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
-  return Object.values(exports).flatMap((entry) => (entry.require ? basename(entry.require.default, '.js') : []));
-}
+import { entryPoints, publish, root } from './tools.mjs';
 
 export async function bundle() {
   await bundleDashboard();

@@ -1,12 +1,20 @@
-// Runs the programs that the build needs, installing them on first use.
+// What the build's parts share: the manifest, writing to dist/, and programs, which are installed on first use.
 import { execFileSync } from 'node:child_process';
 import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { dirname, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
 export const root = fileURLToPath(new URL('../..', import.meta.url));
 export const WASM_TARGET = 'wasm32-unknown-unknown';
+
+const manifestIn = (folder) => JSON.parse(readFileSync(join(folder, 'package.json'), 'utf8'));
+
+/** The entry points that package.json exports, such as 'index' for js/src/index.ts. */
+export const entryPoints = () =>
+  Object.values(manifestIn(root).exports).flatMap((entry) =>
+    entry.require ? basename(entry.require.default, '.js') : [],
+  );
 
 /** Output goes to stderr by default, because `npm pack` prints the tarball's name on stdout. */
 export function run(command, args, env = {}, stdout = 2) {
@@ -28,10 +36,10 @@ export function publish(name, content, mode = 0o666) {
 }
 
 export function installPackages() {
-  const { devDependencies } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
+  const { devDependencies } = manifestIn(root);
   const isInstalled = ([name, version]) => {
-    const manifest = join(root, 'node_modules', name, 'package.json');
-    return existsSync(manifest) && version.endsWith(JSON.parse(readFileSync(manifest, 'utf8')).version);
+    const folder = join(root, 'node_modules', name);
+    return existsSync(join(folder, 'package.json')) && version.endsWith(manifestIn(folder).version);
   };
   if (Object.entries(devDependencies).every(isInstalled)) return;
   run('npm', ['install', '--include=dev', '--ignore-scripts', '--no-save', '--dry-run=false']);

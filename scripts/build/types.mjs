@@ -2,8 +2,7 @@
 import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, posix } from 'node:path';
-import { entryPoints } from './js.mjs';
-import { npx, publish, root } from './tools.mjs';
+import { entryPoints, npx, publish, root } from './tools.mjs';
 
 const RELATIVE_IMPORT = /(?:from |import\(?) ?['"](\.[^'"]*)['"]/g;
 

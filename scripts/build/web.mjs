@@ -2,8 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { gzipSync } from 'node:zlib';
-import { entryPoints } from './js.mjs';
-import { publish, root } from './tools.mjs';
+import { entryPoints, publish, root } from './tools.mjs';
 
 const built = (name) => readFileSync(join(root, 'dist', name));
 
