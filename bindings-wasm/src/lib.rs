@@ -23,7 +23,11 @@ impl Engine {
     /// Returns the first event.
     pub fn turn(&mut self, monotonic: f64, wall: f64) -> u32 {
         self.0.set_time(monotonic, wall);
+        let before = memory_size();
         self.0.turn();
+        if memory_size() > before {
+            grow_ahead();
+        }
         self.poll()
     }
 
@@ -49,4 +53,20 @@ impl Engine {
         self.0.set_time(monotonic, wall);
         self.0.control();
     }
+}
+
+fn memory_size() -> usize {
+    #[cfg(target_arch = "wasm32")]
+    return core::arch::wasm32::memory_size::<0>() << 16;
+    #[cfg(not(target_arch = "wasm32"))]
+    0
+}
+
+/// The allocator grows the memory 64 KiB at a time, and each step can cost the host a garbage collection. A block that
+/// is taken and given back stays with the allocator, and its pages are not touched.
+#[cold]
+fn grow_ahead() {
+    let mut block = Vec::<u8>::new();
+    _ = block.try_reserve_exact(memory_size() / 8);
+    std::hint::black_box(block);
 }

@@ -104,11 +104,16 @@ pub fn write_method(out: &mut Vec<u8>, channel: u16, method: &Method) {
 
 /// Appends a content header, and the body in frames of at most `frame_max` bytes.
 pub fn write_content(out: &mut Vec<u8>, channel: u16, Content { properties, mut body }: Content, frame_max: u32) {
-    out.extend_from_slice(&frame_start(2, channel, 12 + properties.len()));
-    Writer::new(out).write(u32::from(BASIC_CLASS) << 16).write(body.len() as u64);
+    let part_size = frame_max.max(MIN_FRAME_MAX) as usize - OVERHEAD;
+    // A last byte that did not fit would move a large body.
+    out.reserve(properties.len() + body.len() + (4 + body.len() / MIN_FRAME_MAX as usize * 2) * OVERHEAD);
+    let mut header = [0; 19];
+    header[..7].copy_from_slice(&frame_start(2, channel, 12 + properties.len()));
+    header[7..9].copy_from_slice(&BASIC_CLASS.to_be_bytes());
+    header[11..].copy_from_slice(&(body.len() as u64).to_be_bytes());
+    out.extend_from_slice(&header);
     out.extend_from_slice(properties);
     out.push(END);
-    let part_size = frame_max.max(MIN_FRAME_MAX) as usize - OVERHEAD;
     while let Some(part) = body.split_off(..body.len().min(part_size)).filter(|part| !part.is_empty()) {
         out.extend_from_slice(&frame_start(3, channel, part.len()));
         out.extend_from_slice(part);

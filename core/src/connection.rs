@@ -126,14 +126,23 @@ impl Broker {
         }
     }
 
+    /// Why a connection that published now would be blocked, in the words of `connection.blocked`.
+    #[inline]
+    pub fn alarm(&self) -> Option<&'static str> {
+        if self.storage_room != StorageRoom::Plenty {
+            return Some("low on disk");
+        }
+        let is_short = self.memory_used() > self.config.memory_limit || self.faults.is_blocking;
+        (is_short || !self.blocked.is_empty()).then_some("low on memory")
+    }
+
     /// Blocks a connection that has just published, if memory or storage is short. Its acks and its consumers go on.
     #[inline]
     pub(crate) fn block_if_short(&mut self, id: ConnectionId, out: Out) {
-        let is_disk = self.storage_room != StorageRoom::Plenty;
-        let is_short = is_disk || self.memory_used() > self.config.memory_limit || self.faults.is_blocking;
-        if (is_short || !self.blocked.is_empty()) && self.blocked.insert(id) {
-            let reason = if is_disk { "low on disk" } else { "low on memory" }.into();
-            out.send(self.connections[id].address, &ConnectionBlocked { reason }.into(), None);
+        if let Some(reason) = self.alarm()
+            && self.blocked.insert(id)
+        {
+            out.send(self.connections[id].address, &ConnectionBlocked { reason: reason.into() }.into(), None);
         }
     }
 

@@ -98,6 +98,28 @@ pub struct WaitingInfo<'a> {
     pub message: Option<Envelope<'a>>,
 }
 
+impl Queue {
+    fn info(&self) -> QueueInfo<'_> {
+        let definition = &self.definition;
+        QueueInfo {
+            name: definition.name.as_ref(),
+            vhost: definition.vhost_name.as_ref(),
+            kind: definition.settings.kind,
+            durable: definition.durable,
+            exclusive: definition.owner.is_some(),
+            auto_delete: definition.auto_delete,
+            arguments: definition.arguments.as_table(),
+            policy: definition.policy.as_ref().map(AsRef::as_ref),
+            ready: self.ready.len(),
+            ready_bytes: self.ready.bytes(),
+            unacked: self.unacked,
+            parked: self.parked.entries.len() as u32,
+            consumers: self.rota.subscribed,
+            counts: self.counts,
+        }
+    }
+}
+
 impl Broker {
     /// The broker's counters.
     pub fn totals(&self) -> &Totals {
@@ -106,22 +128,12 @@ impl Broker {
 
     /// Every queue of every virtual host, in no useful order.
     pub fn queues(&self) -> impl Iterator<Item = QueueInfo<'_>> {
-        self.queues.iter().filter(|(_, queue)| !queue.definition.is_delay).map(|(_, queue)| QueueInfo {
-            name: queue.definition.name.as_ref(),
-            vhost: queue.definition.vhost_name.as_ref(),
-            kind: queue.definition.settings.kind,
-            durable: queue.definition.durable,
-            exclusive: queue.definition.owner.is_some(),
-            auto_delete: queue.definition.auto_delete,
-            arguments: queue.definition.arguments.as_table(),
-            policy: queue.definition.policy.as_ref().map(AsRef::as_ref),
-            ready: queue.ready.len(),
-            ready_bytes: queue.ready.bytes(),
-            unacked: queue.unacked,
-            parked: queue.parked.entries.len() as u32,
-            consumers: queue.rota.subscribed,
-            counts: queue.counts,
-        })
+        self.queues.iter().filter(|(_, queue)| !queue.definition.is_delay).map(|(_, queue)| queue.info())
+    }
+
+    /// The queue with this name, if there is one.
+    pub fn queue(&self, vhost: &BStr, name: &BStr) -> Option<QueueInfo<'_>> {
+        self.named_queue(vhost, name).ok().map(Queue::info)
     }
 
     /// A queue's ready messages, in the order in which they would be delivered.

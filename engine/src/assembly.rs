@@ -35,6 +35,11 @@ impl Assembly {
                 (self.body_size, self.properties) = (Some(body_size), properties.to_vec());
             }
             (Payload::Body(part), Some(size)) if (self.body.len() + part.len()) as u64 <= size => {
+                if self.body.capacity() - self.body.len() < part.len() {
+                    // Long steps, so that little is moved, but never past the end or far ahead of what has come.
+                    let step = 15 * (self.body.len() + part.len());
+                    self.body.reserve_exact(step.min(size as usize - self.body.len()));
+                }
                 self.body.extend_from_slice(part);
             }
             (Payload::Body(_), Some(size)) => {
@@ -53,9 +58,9 @@ impl Assembly {
         Ok(())
     }
 
-    /// The bytes that it holds so far.
+    /// The memory that it takes so far.
     pub fn size(&self) -> u64 {
-        (self.properties.len() + self.body.len()) as u64
+        (self.properties.len() + self.body.capacity()) as u64
     }
 
     pub fn whole(&self) -> Option<(BasicPublish<'_>, Content<'_>)> {

@@ -121,6 +121,7 @@ fn decode(entries: &[u8]) -> Result<Request, Error> {
             Request::OpenLink {
                 name: given.text("name"),
                 remote: given.flag("isRemote").then_some(Remote { identity }),
+                takes_whole_bodies: given.flag("takesWholeBodies"),
             }
         }
         b"credentials" => Request::Credentials { link: link() },
@@ -136,6 +137,7 @@ fn decode(entries: &[u8]) -> Result<Request, Error> {
         b"hints" => Request::Hints,
         b"trace" => Request::Trace,
         b"queues" => Request::Queues,
+        b"queue" => Request::Queue { vhost: given.text("vhost"), name: given.text("name") },
         b"peek" => Request::Peek(look()),
         b"unacked" => Request::Unacked(look()),
         b"stats" => Request::Stats,

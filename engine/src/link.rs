@@ -60,6 +60,8 @@ pub(crate) struct Link {
     pub is_surplus: bool,
     pub capabilities: Capabilities,
     pub frame_max: u32,
+    /// See [`Request::OpenLink`](crate::Request::OpenLink).
+    pub takes_whole_bodies: bool,
     pub channel_max: u16,
     pub inbox: Inbox,
     pub out: Vec<u8>,

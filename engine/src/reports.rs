@@ -105,6 +105,7 @@ pub(crate) fn stats(broker: &Broker) -> TableBuf {
         ("connectionsOpened", count(totals.connections_opened)),
         ("channelsOpened", count(totals.channels_opened)),
         ("dropped", Value::Table(dropped.as_table())),
+        ("blocked", name(broker.alarm().map(BStr::new))),
         ("memoryUsed", count(broker.memory_used())),
         ("memoryLimit", count(broker.config().memory_limit)),
     ])

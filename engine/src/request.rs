@@ -27,8 +27,9 @@ pub struct Look {
 #[derive(Debug, Clone)]
 #[allow(missing_docs)]
 pub enum Request {
-    /// Starts a link, and answers with its number.
-    OpenLink { name: String, remote: Option<Remote> },
+    /// Starts a link, and answers with its number. A client that `takes_whole_bodies` gets each in one frame, whatever
+    /// its `frame_max`, so that it has no parts to join.
+    OpenLink { name: String, remote: Option<Remote>, takes_whole_bodies: bool },
     /// What a link that is logging in has offered. It is given out once.
     Credentials { link: LinkId },
     /// The host's verdict on them.
@@ -55,6 +56,8 @@ pub enum Request {
     Drops,
     /// Every queue.
     Queues,
+    /// One queue, if it exists.
+    Queue { vhost: String, name: String },
     /// The first ready messages of a queue.
     Peek(Look),
     /// The oldest unacked messages of a queue.
@@ -131,11 +134,12 @@ impl Engine {
     pub fn request(&mut self, request: Request) -> Result<Response, Error> {
         let now = self.now.monotonic;
         Ok(match request {
-            Request::OpenLink { name, remote } => {
+            Request::OpenLink { name, remote, takes_whole_bodies } => {
                 let Limits { frame_max, channel_max, max_connections, .. } = self.limits;
                 self.remote_links += u32::from(remote.is_some());
                 let is_surplus = remote.is_some() && self.remote_links > max_connections;
-                let link = Link { name, remote, frame_max, channel_max, is_surplus, ..Link::default() };
+                let link =
+                    Link { name, remote, frame_max, channel_max, is_surplus, takes_whole_bodies, ..Link::default() };
                 Response::Link(self.wire.links.insert(link) as LinkId)
             }
             Request::Credentials { link } => {
@@ -184,6 +188,10 @@ impl Engine {
             Request::Hints => Response::Tables(std::mem::take(&mut self.wire.hints)),
             Request::Trace => Response::Tables(self.wire.trace.iter().cloned().collect()),
             Request::Queues => Response::Tables(self.broker.queues().map(reports::queue).collect()),
+            Request::Queue { vhost, name } => {
+                let found = self.broker.queue(vhost.as_str().into(), name.as_str().into());
+                found.map_or(Response::Done, |queue| Response::Table(reports::queue(queue)))
+            }
             Request::Peek(Look { vhost, queue, limit, partial }) => {
                 let found = self.broker.peek(vhost.as_str().into(), queue.as_str().into())?.take(limit as usize);
                 let listing = Listing::of(&mut found.map(|info| (info, reports::waiting(info, now))));

@@ -56,7 +56,7 @@ impl Wire {
             self.events.push_back(Event::Output(id));
         }
         link.quiet.unspoken = 0;
-        fill(&mut link.out, link.frame_max);
+        fill(&mut link.out, if link.takes_whole_bodies { u32::MAX } else { link.frame_max });
         self.produced += (link.out.len() - before) as u64;
     }
 

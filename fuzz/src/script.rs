@@ -128,7 +128,11 @@ impl Scene {
 
     /// The first client is in the process, and the others are on a network.
     fn open(&mut self, client: usize) -> LinkId {
-        let request = Request::OpenLink { name: "client".into(), remote: (client > 0).then(Remote::default) };
+        let request = Request::OpenLink {
+            name: "client".into(),
+            remote: (client > 0).then(Remote::default),
+            takes_whole_bodies: false,
+        };
         let Ok(Response::Link(link)) = self.host.engine.request(request) else { panic!("no link") };
         *self.links[client].insert(link)
     }

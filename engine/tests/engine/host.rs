@@ -70,7 +70,7 @@ impl Host {
     }
 
     pub fn open(&mut self) -> LinkId {
-        match self.engine.request(Request::OpenLink { name: "test".into(), remote: None }) {
+        match self.engine.request(Request::OpenLink { name: "test".into(), remote: None, takes_whole_bodies: false }) {
             Ok(Response::Link(link)) => link,
             other => panic!("no link: {other:?}"),
         }

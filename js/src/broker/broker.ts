@@ -182,7 +182,12 @@ export class Broker extends BrokerEmitter {
   /** Opens a connection as the user `guest`. From here on it is amqplib's API. */
   async connect({ vhost = '/', clientProperties }: LocalConnectOptions = {}): Promise<ChannelModel> {
     const transport = this.openTransport();
-    return openConnection(transport, { vhost, clientProperties, credentials: credentials.plain('guest', 'guest') });
+    return openConnection(transport, {
+      vhost,
+      clientProperties,
+      maxFrameSize: 0,
+      credentials: credentials.plain('guest', 'guest'),
+    });
   }
 
   /** @internal */

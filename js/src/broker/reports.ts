@@ -87,6 +87,8 @@ export interface BrokerStats {
   connectionsOpened: number;
   channelsOpened: number;
   dropped: Record<DropReason, number>;
+  /** Why publishers are blocked now, if they are. */
+  blocked?: 'low on memory' | 'low on disk';
   /** Bytes that messages take. */
   memoryUsed: number;
   memoryLimit: number;

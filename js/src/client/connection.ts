@@ -13,6 +13,9 @@ import { Session } from './session';
 import type { Endpoint, Transport } from './transport';
 import type * as api from './types';
 
+/** A body frame that is longer goes into its message piece by piece, rather than being joined first. */
+const LONG_FRAME = 8 << 10;
+
 /** Takes the methods on channel 0 until the connection is open. */
 export interface Opener {
   onMethod(method: Method, fields: Fields): void;
@@ -38,6 +41,8 @@ export class Connection extends EventEmitter implements Endpoint, api.Connection
   /** The start of a frame that has not all arrived, and how long it must be before it is worth reading. */
   private parts: Buffer[] = [];
   private missing = 0;
+  /** Takes the rest of a body frame as it comes, in place of `parts`. */
+  private filling: Session | undefined;
 
   // Callbacks run in the async context of `connect`, never in that of whoever woke the transport.
   readonly receive = bindContext((bytes: Buffer, start: number, end: number): void => {
@@ -157,24 +162,16 @@ export class Connection extends EventEmitter implements Endpoint, api.Connection
   }
 
   private read(bytes: Buffer, start: number, end: number): void {
-    if (this.missing > 0) {
-      this.parts.push(bytes.subarray(start, end));
-      this.missing -= end - start;
-      if (this.missing > 0) return;
-      const joined = Buffer.concat(this.parts.splice(0));
-      this.read(joined, 0, joined.length);
-      return;
-    }
-    const reader = this.reader.open(bytes, start);
-    const { view } = reader;
     let at = start;
+    while (this.missing > 0 && at < end && !this.isClosed) at = this.readRest(bytes, at, end);
+    const reader = this.reader.open(bytes, at);
+    const { view } = reader;
     while (at < end && !this.isClosed) {
       const size = end - at < 7 ? 0 : view.getUint32(at + 3);
       if (size > this.maxFrameSize) throw this.oversized(bytes, at, size);
       const next = at + size + FRAME_OVERHEAD;
       if (next > end) {
-        this.parts.push(bytes.subarray(at, end));
-        this.missing = next - end;
+        this.keepStart(bytes, at, end, next);
         return;
       }
       if (bytes[next - 1] !== FRAME_END) throw new Error('Invalid frame');
@@ -182,6 +179,36 @@ export class Connection extends EventEmitter implements Endpoint, api.Connection
       this.onFrame(bytes[at], view.getUint16(at + 1), size);
       at = next;
     }
+  }
+
+  /** The frame that starts at `at` would end at `next`, as far as is known. */
+  private keepStart(bytes: Buffer, at: number, end: number, next: number): void {
+    const isBody = bytes[at] === methods.BODY_FRAME && next - at > LONG_FRAME;
+    this.missing = next - end;
+    this.filling = isBody ? this.sessions[bytes.readUInt16BE(at + 1)] : undefined;
+    if (this.filling) this.fill(bytes, at + 7, end);
+    else this.parts.push(bytes.subarray(at, end));
+  }
+
+  /** Goes on with a frame that began in earlier bytes. Returns where it stopped. */
+  private readRest(bytes: Buffer, at: number, end: number): number {
+    const stop = Math.min(at + this.missing, end);
+    this.missing -= stop - at;
+    if (this.filling) {
+      if (this.missing === 0 && bytes[stop - 1] !== FRAME_END) throw new Error('Invalid frame');
+      this.fill(bytes, at, this.missing === 0 ? stop - 1 : stop);
+      return stop;
+    }
+    this.parts.push(bytes.subarray(at, stop));
+    if (this.missing === 0) {
+      const joined = Buffer.concat(this.parts.splice(0));
+      this.read(joined, 0, joined.length);
+    }
+    return stop;
+  }
+
+  private fill(bytes: Buffer, start: number, end: number): void {
+    if (start < end) this.filling?.onBody(this.reader.open(bytes, start), end - start);
   }
 
   private oversized(bytes: Buffer, at: number, size: number): Error {

@@ -18,7 +18,7 @@ export class LocalTransport implements Transport, Peer {
     private readonly onEnd: () => Promise<void>,
   ) {
     this.gauge = host.gauge;
-    this.link = host.open(this, { name });
+    this.link = host.open(this, { name, takesWholeBodies: true });
   }
 
   start(endpoint: Endpoint): void {

@@ -2,8 +2,8 @@ import * as fs from 'node:fs';
 import { hostname } from 'node:os';
 import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
-import { elapsed, nextTask } from '#platform';
 import type { Layout, Segment, Storage } from '../storage/storage';
+import { EagerLoop } from './eager-loop';
 import { lockFolder, lockFolderToRead } from './folder-lock';
 
 const write = promisify(fs.write);
@@ -38,7 +38,7 @@ interface Tail {
 export class FileStorage implements Storage {
   private lock: number | undefined;
   private hasSigned = false;
-  private lastSyncStart = -Infinity;
+  private readonly loop = new EagerLoop(QUICK_SYNC);
   private tail: Tail | undefined;
   private layout: Layout = { segmentSize: 0, sectorSize: SECTOR_SIZE, reserve: 0 };
   private shortWrites = 0;
@@ -76,25 +76,11 @@ export class FileStorage implements Storage {
         done += (await write(tail.fd, bytes, done, bytes.length - done, offset + done)).bytesWritten;
       }
     }
-    await this.syncTail(tail.fd);
+    this.loop.expectAnswer();
+    await fdatasync(tail.fd);
+    this.loop.answered();
     if (!tail.isListed) await syncFolder(this.name);
     tail.isListed = true;
-  }
-
-  /**
-   * Waking a sleeping event loop takes a good part of a quick sync. So while quick syncs follow each other without a
-   * pause, the loop is kept turning.
-   */
-  private async syncTail(fd: number): Promise<void> {
-    const start = elapsed();
-    let deadline = start + QUICK_SYNC;
-    const turn = (): void => {
-      if (elapsed() < deadline) nextTask(turn);
-    };
-    if (start - this.lastSyncStart < QUICK_SYNC) nextTask(turn);
-    this.lastSyncStart = start;
-    await fdatasync(fd);
-    deadline = 0;
   }
 
   /** They have a sync of their own: a torn batch with garbled zeros after it would be two flaws, which is damage. */

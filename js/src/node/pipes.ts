@@ -7,11 +7,19 @@ import type { SocketOptions } from '../client/types';
 import type { Address } from '../client/urls';
 import type { Pipe, PipeEvents } from '../net/pipe';
 import { webSocketUrl, wholeFrames } from '../net/websocket';
+import { EagerLoop } from './eager-loop';
 
 /** One WebSocket message may hold many frames, but never more than a whole turn's worth. */
 const MAX_WEBSOCKET_MESSAGE = 1 << 19;
 
+/** A round trip within one machine takes less, in milliseconds. */
+const QUICK_TRIP = 0.15;
+/** A write that is longer is a part of a stream, not a question. */
+const LONGEST_QUESTION = 8 << 10;
+
 export class SocketPipe implements Pipe {
+  private readonly loop = new EagerLoop(QUICK_TRIP);
+
   constructor(private readonly socket: Socket) {}
 
   get buffered(): number {
@@ -20,7 +28,10 @@ export class SocketPipe implements Pipe {
 
   listen(events: PipeEvents): void {
     let failure: Error | undefined;
-    this.socket.on('data', events.data).on('drain', events.drain);
+    this.socket.on('drain', events.drain).on('data', (bytes) => {
+      this.loop.answered();
+      events.data(bytes);
+    });
     this.socket.on('error', (error) => {
       failure = error;
     });
@@ -29,7 +40,9 @@ export class SocketPipe implements Pipe {
   }
 
   write(bytes: Buffer): void {
-    if (this.socket.writable) this.socket.write(bytes);
+    if (!this.socket.writable) return;
+    this.socket.write(bytes);
+    if (bytes.length <= LONGEST_QUESTION) this.loop.expectAnswer();
   }
 
   setPaused(isPaused: boolean): void {

@@ -20,14 +20,21 @@ const USER_ID = 1 << 4;
 const APP_ID = 1 << 3;
 const CLUSTER_ID = 1 << 2;
 
+const SETTLE_FRAME = 21;
+/** Where the values of the properties start in a header frame. */
+const PROPERTIES_AT = 21;
+
 /** An ack, a nack or a reject. */
 export function writeSettle(writer: Writer, channel: number, methodId: number, tag: unknown, bits: number): void {
-  const start = writer.startFrame(METHOD_FRAME, channel, 13);
-  writer.view.setUint32(writer.at, methodId);
-  writer.at += 4;
+  writer.reserve(SETTLE_FRAME);
+  const { view, at } = writer;
+  view.setUint32(at, (METHOD_FRAME << 24) | (channel << 8));
+  view.setUint32(at + 3, SETTLE_FRAME - FRAME_OVERHEAD);
+  view.setUint32(at + 7, methodId);
+  writer.at = at + 11;
   writer.uint64(checkNumber(tag === undefined ? 0 : tag, 'deliveryTag'));
-  writer.bytes[writer.at++] = bits;
-  writer.endFrame(start);
+  view.setUint16(at + 19, (bits << 8) | FRAME_END);
+  writer.at = at + SETTLE_FRAME;
 }
 
 export function writePublish(writer: Writer, channel: number, exchange: string, key: string, mandatory: boolean): void {
@@ -43,14 +50,20 @@ export function writePublish(writer: Writer, channel: number, exchange: string, 
 }
 
 export function writeHeader(writer: Writer, channel: number, size: number, options?: Options.Publish | null): void {
-  const start = writer.startFrame(HEADER_FRAME, channel, 18);
-  writer.view.setUint32(writer.at, BasicPublish.id & 0xffff0000);
-  writer.at += 4;
-  writer.uint64(size);
-  writer.at += 2;
+  const start = writer.position;
+  writer.reserve(PROPERTIES_AT);
+  writer.at += PROPERTIES_AT;
   const flags = options ? writeProperties(writer, options) : writeHeaders(writer, undefined);
-  writer.view.setUint16(writer.committed + start + 12, flags);
-  writer.endFrame(start);
+  writer.reserve(1);
+  const { view } = writer;
+  const at = writer.committed + start;
+  view.setUint32(at, (HEADER_FRAME << 24) | (channel << 8));
+  view.setUint32(at + 3, writer.at - at - 7);
+  view.setUint32(at + 7, BasicPublish.id & 0xffff0000);
+  view.setUint32(at + 11, size / 2 ** 32);
+  view.setUint32(at + 15, size);
+  view.setUint16(at + 19, flags);
+  view.setUint8(writer.at++, FRAME_END);
 }
 
 export function writeBodyFrame(writer: Writer, channel: number, part: Uint8Array): void {

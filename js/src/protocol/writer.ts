@@ -16,9 +16,11 @@ export class Writer {
   /** The end of the committed bytes. Positions that must survive `reserve` are kept relative to it. */
   committed = 0;
   at = 0;
+  private capacity: number;
 
   constructor(size: number) {
     this.bytes = Buffer.allocUnsafeSlow(size);
+    this.capacity = size;
     this.view = viewOf(this.bytes);
   }
 
@@ -28,10 +30,14 @@ export class Writer {
   }
 
   reserve(length: number): void {
-    if (this.at + length <= this.bytes.length) return;
+    if (this.at + length > this.capacity) this.grow(length);
+  }
+
+  private grow(length: number): void {
     const draft = this.bytes.subarray(this.committed, this.at);
     this.bytes = this.replaceBuffer(draft.length + length);
     this.view = viewOf(this.bytes);
+    this.capacity = this.bytes.length;
     this.bytes.set(draft);
     this.committed = 0;
     this.at = draft.length;
