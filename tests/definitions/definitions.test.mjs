@@ -186,3 +186,12 @@ describe('exportDefinitions', () => {
     await logIn(other, 'ann', 'hunter2');
   });
 });
+
+it('exports a delayed exchange without its count of messages, so that importing it skips nothing', async (t) => {
+  const broker = await Broker.open('memory:');
+  t.after(() => broker.close());
+  const later = { name: 'later', vhost: '/', type: 'x-delayed-message', arguments: { 'x-delayed-type': 'direct' } };
+  await broker.importDefinitions({ exchanges: [later] });
+  const { imported, skipped } = await broker.importDefinitions(await broker.exportDefinitions());
+  assert.deepEqual([imported.exchanges, skipped], [1, []]);
+});

@@ -137,7 +137,10 @@ export async function exportDefinitions(broker: Broker): Promise<Definitions> {
     permissions: ofKind('permission'),
     // RabbitMQ refuses a policy with no keys.
     policies: ofKind('policy').filter(({ definition }) => Object.keys(definition as Table).length > 0),
-    exchanges: admin.list('exchanges').filter(({ name }) => !(name as string).startsWith('amq.')),
+    exchanges: admin
+      .list('exchanges')
+      .filter(({ name }) => !(name as string).startsWith('amq.'))
+      .map(({ messages_delayed: _count, ...exchange }) => exchange),
     queues: queues
       .filter((queue) => !queue.exclusive)
       .map(({ name, vhost, type, durable, autoDelete, arguments: args }) => ({
