@@ -102,14 +102,17 @@ class RecoveringCallbackModel extends Model<RecoveringChannelModel> {
   }
 }
 
-/** As the promise API's `connect`. With `recovery`, it also returns the model at once. */
+/** Opens a connection to `amqp://localhost`. */
 export function connect(callback: Callback<Connection>): void;
+/** Opens a connection to a location or a URL, as the promise API's `connect` does. */
 export function connect(url: Url, callback: Callback<Connection>): void;
+/** Opens a connection that recovers, and also returns it at once. */
 export function connect(
   url: Url,
   options: api.SocketOptions & { recovery: RecoveryOptions | true },
   callback?: Callback<RecoveringConnection>,
 ): RecoveringConnection;
+/** Opens a connection, with options for its socket. */
 export function connect(url: Url, options: api.SocketOptions | undefined, callback: Callback<Connection>): void;
 export function connect(...args: unknown[]): unknown {
   const callback = typeof args.at(-1) === 'function' ? (args.pop() as Callback<unknown>) : undefined;

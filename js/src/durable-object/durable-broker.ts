@@ -35,6 +35,7 @@ export class DurableBroker {
   private readonly clock: AlarmClock;
   private opening: Promise<Broker> | undefined;
 
+  /** Takes the object's `ctx`. Nothing is opened before the first use. */
   constructor(
     private readonly state: ObjectState,
     private readonly options: DurableBrokerOptions = {},

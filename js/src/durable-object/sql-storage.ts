@@ -22,12 +22,15 @@ const owned = new WeakSet<ObjectStorage>();
 
 /** A journal in a Durable Object's SQLite database. */
 export class DurableObjectStorage implements Storage {
+  /** What messages call it. */
   readonly name = "the Durable Object's storage";
 
+  /** Takes the object's `ctx.storage`. */
   constructor(private readonly storage: ObjectStorage) {
     if (typeof storage?.transactionSync !== 'function') throw new TypeError("Expected a Durable Object's ctx.storage");
   }
 
+  /** Takes ownership, and lists the segments. */
   async open({ create }: { create: boolean }): Promise<{ segments: Segment[]; layout: Layout }> {
     if (owned.has(this.storage)) {
       throw Object.assign(new Error(`${this.name} is in use by another broker`), { code: 'LEVERET_IN_USE' });
@@ -45,6 +48,7 @@ export class DurableObjectStorage implements Storage {
     return { segments: segments as unknown as Segment[], layout: LAYOUT };
   }
 
+  /** Appends to a segment. */
   write(segment: number, offset: number, bytes: Uint8Array): Promise<void> {
     return this.change(() => {
       for (const row of toRows(offset, bytes, ROW_SIZE)) {
@@ -54,6 +58,7 @@ export class DurableObjectStorage implements Storage {
     });
   }
 
+  /** Fills `into` from a segment. */
   async read(segment: number, offset: number, into: Uint8Array): Promise<void> {
     const query = `SELECT place & 0xffffffff AS start, bytes FROM leveret_journal
                    WHERE place >= ${rowAt('?2')} AND place < ${place('?3')}`;
@@ -65,6 +70,7 @@ export class DurableObjectStorage implements Storage {
     );
   }
 
+  /** Cuts a segment to this size. */
   truncate(segment: number, size: number): Promise<void> {
     return this.change(() => {
       this.run(`DELETE FROM leveret_journal WHERE place BETWEEN ${place('?2')} AND ${place(LAST)}`, segment, size);
@@ -73,14 +79,17 @@ export class DurableObjectStorage implements Storage {
     });
   }
 
+  /** Deletes a segment. */
   remove(segment: number): Promise<void> {
     return this.truncate(segment, 0);
   }
 
+  /** The bytes left of an object's 10 GB. */
   free(): number {
     return OBJECT_SIZE - this.storage.sql.databaseSize;
   }
 
+  /** Gives up ownership. */
   async close(): Promise<void> {
     owned.delete(this.storage);
   }

@@ -5,6 +5,7 @@ import { Consumer, type Subscription } from './consumer';
 import { Line } from './line';
 import { type ChannelSource, confirmTimeoutOf, copyOptions, type Outgoing } from './sender';
 
+/** The options of `forward`. */
 export interface ForwardOptions {
   /** The remote exchange. By default the nameless one, which routes to the queue that `routingKey` names. */
   exchange?: string;
@@ -17,9 +18,11 @@ export interface ForwardOptions {
   batchSize?: number;
   /** Milliseconds to wait for a confirm before sending again. 30,000 by default. */
   confirmTimeout?: number;
+  /** A `ManualClock` from `leveret/testing`. */
   clock?: Clock;
 }
 
+/** A running `forward`. It emits `warning` for each fault that it rides out. */
 export interface Forwarder extends Emitter<{ warning: [error: Error] }> {
   /** Waits for the confirms of what it has sent. The rest stays in the local queue. */
   stop(): Promise<void>;

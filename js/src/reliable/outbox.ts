@@ -13,9 +13,13 @@ import {
 } from './rows';
 import type { ChannelSource } from './sender';
 
+/** How many of an outbox's rows have each status. */
 export interface OutboxCounts {
+  /** Not confirmed yet, and with attempts left. */
   pending: number;
+  /** Confirmed, and not deleted yet. */
   confirmed: number;
+  /** Out of attempts. */
   failed: number;
 }
 
@@ -23,6 +27,7 @@ export interface OutboxCounts {
 export class Outbox<Transaction, Id extends string | Promise<string>> {
   private readonly relays = new Set<Relay>();
 
+  /** `sqliteOutbox` and `postgresOutbox` make these. */
   constructor(
     private readonly store: Store,
     private readonly insert: (transaction: Transaction, row: NewRow) => Id,
@@ -56,6 +61,7 @@ export class Outbox<Transaction, Id extends string | Promise<string>> {
     return count;
   }
 
+  /** Counts the rows by status. It reads the whole index. */
   async counts(): Promise<OutboxCounts> {
     const rows = await this.store.counts();
     const count = (status: number) => Number(rows.find((row) => Number(row.status) === status)?.count ?? 0);

@@ -9,18 +9,25 @@ import { after } from './waiting';
 /** Each takes a channel, and a connection has only so many. */
 const MOST_PUBLISHES = 500;
 
+/** The options of `channelPool`. */
 export interface PoolOptions {
   /** How many idle channels are kept. 25 by default. It does not limit how many are in use. */
   channelCacheSize?: number;
   /** Milliseconds that `publish` waits for its confirm. 30,000 by default. */
   confirmTimeout?: number;
+  /** A `ManualClock` from `leveret/testing`. */
   clock?: Clock;
 }
 
+/** A pool's channels now, and its counters since it was made. */
 export interface PoolStats {
+  /** In the cache now. */
   idle: number;
+  /** Lent now. */
   inUse: number;
+  /** Loans that needed a new channel. */
   opened: number;
+  /** Loans from the cache. */
   reused: number;
   /** Closed because the cache was full. If this keeps rising, raise `channelCacheSize`. */
   evicted: number;
@@ -39,6 +46,7 @@ export class ChannelPool {
   private readonly clock: Clock;
   private isClosed = false;
 
+  /** `channelPool` makes these. */
   constructor(
     private readonly connection: ChannelSource,
     { channelCacheSize = 25, confirmTimeout, clock = systemClock }: PoolOptions = {},
@@ -65,6 +73,7 @@ export class ChannelPool {
     if (failure) throw failure;
   }
 
+  /** Its channels and counters. */
   stats(): PoolStats {
     this.dropLost();
     return { idle: this.idle.length, ...this.counts };

@@ -7,6 +7,7 @@ import { CONFIRMED, FAILED, NEW_COLUMNS, PENDING, ROW_COLUMNS, type Store } from
 
 /** A client of pg. */
 export interface PostgresClient {
+  /** Runs a statement. */
   // biome-ignore lint/suspicious/noExplicitAny: as in pg's own types
   query(sql: string, values?: unknown[]): Promise<{ rows: any[]; rowCount: number | null; command: string }>;
 }
@@ -19,10 +20,13 @@ interface PooledClient extends PostgresClient {
 
 /** A `Pool` of pg. */
 export interface PostgresPool extends PostgresClient {
+  /** Tells a pool from a client. */
   readonly totalCount: number;
+  /** Borrows a client. */
   connect(): Promise<PooledClient>;
 }
 
+/** Where an outbox or an inbox has its table. */
 export interface PostgresOptions {
   /** `leveret_outbox` or `leveret_inbox` by default. It is created if it is missing. */
   table?: string;
@@ -132,6 +136,7 @@ export async function postgresOutbox(
   });
 }
 
+/** A table of the messages that a consumer has handled. */
 export interface PostgresInbox {
   /**
    * Runs `work` in a transaction that also records the message's id. It must query through the client that it is given.

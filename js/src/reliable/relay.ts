@@ -9,7 +9,7 @@ import { type ChannelSource, confirmTimeoutOf, type Sender, type Verdict } from 
 import { Service } from './service';
 import { Signal } from './waiting';
 
-/** Times are in milliseconds. */
+/** The options of `outbox.relay`. Times are in milliseconds. */
 export interface RelayOptions {
   /** Rows taken, and held in memory, at a time. 1,000 by default. */
   batchSize?: number;
@@ -17,27 +17,33 @@ export interface RelayOptions {
   pollInterval?: number;
   /** Failed publishes after which a row is marked failed. 10 by default. */
   maxAttempts?: number;
-  /** The wait after the first failure, 1,000 by default. It doubles each time, up to `maxRetryDelay` (300,000). */
+  /** The wait after the first failure, which doubles each time. 1,000 by default. */
   retryDelay?: number;
+  /** The longest such wait. 300,000 by default. */
   maxRetryDelay?: number;
-  /** 30,000 by default. */
+  /** The wait for a confirm. 30,000 by default. */
   confirmTimeout?: number;
   /** How long a relay has its rows to itself, and so how long they wait if it dies. Twice `confirmTimeout` by default. */
   lease?: number;
   /** How long confirmed rows are kept. A day by default. `Infinity` keeps them. */
   keepConfirmed?: number;
+  /** A `ManualClock` from `leveret/testing`. */
   clock?: Clock;
 }
 
+/** The events of a relay. */
 export interface RelayEvents {
   /** That many more rows are marked confirmed. */
   confirmed: [count: number];
+  /** A publish has failed, and is tried again after `delay`. */
   retry: [message: FailedMessage, delay: number];
+  /** A message has used up its attempts. */
   failed: [message: FailedMessage];
   /** A fault of the database or the connection, which it rides out. */
   warning: [error: Error];
 }
 
+/** Publishes an outbox's rows until it is stopped. */
 export interface Relay extends Emitter<RelayEvents> {
   /** Scans now, in place of at the next poll. */
   wake(): void;

@@ -12,7 +12,9 @@ export const FAILED = 2;
 export interface NewMessage extends Omit<Options.Publish, 'mandatory' | 'persistent' | 'deliveryMode'> {
   /** By default the nameless one, which routes to the queue that `routingKey` names. */
   exchange?: string;
+  /** With no `exchange`, a queue's name. */
   routingKey: string;
+  /** The body. A string is stored as UTF-8. */
   content: Uint8Array | string;
 }
 
@@ -104,6 +106,7 @@ export function fromRow(row: Row): Outgoing {
 export interface FailedMessage extends Outgoing {
   /** The row's id, for `retry`. */
   id: number;
+  /** How many publishes have failed. */
   attempts: number;
   /** Why the last attempt failed. */
   error: string;

@@ -19,9 +19,12 @@ export type PublishFailure = 'nacked' | 'returned' | 'refused' | 'timeout' | 'cl
 
 /** A publish that was not confirmed. */
 export class PublishError extends Error {
+  /** Always `PublishError`. */
   declare name: 'PublishError';
 
+  /** `detail` follows the reason in the message. */
   constructor(
+    /** What went wrong. */
     readonly reason: PublishFailure,
     detail: string,
   ) {
@@ -30,10 +33,15 @@ export class PublishError extends Error {
 }
 PublishError.prototype.name = 'PublishError';
 
+/** A message to publish. */
 export interface Outgoing {
+  /** Empty for the nameless one. */
   exchange: string;
+  /** Its routing key. */
   routingKey: string;
+  /** Its body. */
   content: Buffer;
+  /** The options of `publish`. */
   options: Options.Publish;
 }
 

@@ -12,10 +12,13 @@ interface Statement {
 
 /** A `Database` of better-sqlite3, or a `DatabaseSync` of node:sqlite. */
 export interface SqliteDatabase {
+  /** Runs statements. */
   exec(sql: string): unknown;
+  /** Compiles one. */
   prepare(sql: string): unknown;
 }
 
+/** Where an outbox or an inbox has its table. */
 export interface SqliteOptions {
   /** `leveret_outbox` or `leveret_inbox` by default. It is created if it is missing. */
   table?: string;
@@ -124,6 +127,7 @@ export function sqliteOutbox(db: SqliteDatabase, options: SqliteOptions = {}): O
   });
 }
 
+/** A table of the messages that a consumer has handled. */
 export interface SqliteInbox<Database> {
   /**
    * Runs the synchronous `work` in a transaction that also records the message's id.

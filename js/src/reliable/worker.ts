@@ -11,9 +11,10 @@ import { canPublishHeaders, packHeaders, unpackHeaders } from './packing';
 import { copyTo, declareQueues, failedCopy, parkedQueue, readHistory, retryQueue } from './retries';
 import { type ChannelSource, confirmTimeoutOf, PublishError, type Sender } from './sender';
 
-/** `attempt` starts at 1. It counts throws, and not redeliveries after a crash. */
+/** Does a message's work. `attempt` starts at 1. It counts throws, and not redeliveries after a crash. */
 export type Handler = (message: ConsumeMessage, context: { attempt: number }) => unknown;
 
+/** The options of `startWorker`. */
 export interface WorkerOptions {
   /** How many handlers run at once. 1 by default. */
   concurrency?: number;
@@ -21,16 +22,21 @@ export interface WorkerOptions {
   retryDelays?: number[];
   /** Milliseconds to wait for the confirm of a copy before sending it again. 30,000 by default. */
   confirmTimeout?: number;
+  /** A `ManualClock` from `leveret/testing`. */
   clock?: Clock;
 }
 
+/** The events of a worker. */
 export interface WorkerEvents {
+  /** The handler has thrown, and gets the message again after `delay` milliseconds. */
   retry: [error: Error, message: ConsumeMessage, delay: number];
+  /** The handler has thrown, and the message is now in `QUEUE.parked`. */
   parked: [error: Error, message: ConsumeMessage];
   /** A fault that it rides out. */
   warning: [error: Error];
 }
 
+/** A running `startWorker`. */
 export interface Worker extends Emitter<WorkerEvents> {
   /** Takes no more messages, and resolves when the running handlers have ended and their messages are settled. */
   stop(): Promise<void>;

@@ -3,12 +3,19 @@ import type { Table } from '../protocol/tables';
 
 /** RabbitMQ's `definitions.json`. Each entry has the keys that RabbitMQ gives it. */
 export interface Definitions {
+  /** The virtual hosts. */
   vhosts: Table[];
+  /** The users, with their password hashes and tags. */
   users: Table[];
+  /** What each user may do in each virtual host. */
   permissions: Table[];
+  /** Arguments for the queues and exchanges whose names match. */
   policies: Table[];
+  /** An export leaves out the standard ones. */
   exchanges: Table[];
+  /** An export leaves out the exclusive ones. */
   queues: Table[];
+  /** Those to queues, and those to exchanges. */
   bindings: Table[];
 }
 
@@ -16,6 +23,7 @@ export interface Definitions {
 export interface Skipped {
   /** Such as `queue 'log' in vhost '/'`. */
   what: string;
+  /** Why it has no effect. */
   reason: string;
 }
 
@@ -23,6 +31,7 @@ export interface Skipped {
 export interface ImportResult {
   /** How many entries of each kind now hold, whether or not they did before. */
   imported: Record<keyof Definitions, number>;
+  /** What the file asks for that has no effect here. */
   skipped: Skipped[];
 }
 

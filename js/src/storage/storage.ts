@@ -1,5 +1,6 @@
 /** A part of a journal. Segments are numbered from 1, and 0 and 2³² − 1 are used for short whiles. */
 export interface Segment {
+  /** Its number. */
   id: number;
   /** Its length in bytes. */
   size: number;
@@ -34,7 +35,9 @@ export interface Storage {
   write(segment: number, offset: number, bytes: Uint8Array): Promise<void>;
   /** Fills `into` from any range that has been written. */
   read(segment: number, offset: number, into: Uint8Array): Promise<void>;
+  /** Cuts a segment to this size. */
   truncate(segment: number, size: number): Promise<void>;
+  /** Deletes a segment. */
   remove(segment: number): Promise<void>;
   /** Gives up ownership. No other call is running, and none follows. */
   close(): Promise<void>;
