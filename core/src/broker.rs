@@ -43,6 +43,8 @@ pub struct Broker {
     /// For the trace: the id of the publish or the entry that the message in hand comes from.
     pub(crate) origin: RecordId,
     pub(crate) faults: Faults,
+    /// How many messages delayed exchanges hold.
+    pub(crate) delayed: u64,
 
     /// Whether it reports facts.
     pub(crate) is_durable: bool,
@@ -55,7 +57,7 @@ pub struct Broker {
     pub(crate) unreported_copies: Option<usize>,
     pub(crate) storage_room: StorageRoom,
     pub(crate) paging: Paging,
-    /// Messages have been loaded since the last [`advance`](Self::advance).
+    /// Messages have been loaded, or room for them made, since the last [`advance`](Self::advance).
     pub(crate) has_loaded: bool,
 
     pub(crate) settings: SortedMap<Key, Setting>,
@@ -93,6 +95,7 @@ impl Broker {
             reports_drops: false,
             is_tracing: false,
             origin: 0,
+            delayed: 0,
             faults: Faults::default(),
             is_durable: false,
             restoring: None,
@@ -221,6 +224,9 @@ impl Broker {
         let result = run(self, out);
         if self.exits_can_run() {
             self.run_exits(out);
+        }
+        if self.paging.awaits_room {
+            self.resume_if_roomy();
         }
         if !self.blocked.is_empty() {
             self.unblock_if_relieved(out);

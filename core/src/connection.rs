@@ -2,6 +2,7 @@
 
 use crate::arena::Id;
 use crate::broker::{Broker, Out};
+use crate::delay::DELAY_OVERHEAD;
 use crate::exit::Exit;
 use crate::queue::QueueId;
 use crate::settings::Permission;
@@ -103,7 +104,7 @@ impl Broker {
     /// The bytes that messages take in memory, which [`Config::memory_limit`](crate::Config::memory_limit) bounds.
     #[inline]
     pub fn memory_used(&self) -> u64 {
-        self.messages.memory() + (self.exits.len() * size_of::<Exit>()) as u64
+        self.messages.memory() + (self.exits.len() * size_of::<Exit>()) as u64 + self.delayed * DELAY_OVERHEAD
     }
 
     /// Whether any connection has been told to stop publishing.

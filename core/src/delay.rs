@@ -19,6 +19,8 @@ use leveret_codec::{BStr, Content, Properties, Table, TableBuf, Value};
 pub const DELAYED_EXCHANGE: &str = "x-delayed-message";
 /// The argument that says how it routes.
 pub(crate) const DELAYED_TYPE: &str = "x-delayed-type";
+/// What ordering a message by its deadline costs, beyond a place in a queue.
+pub(crate) const DELAY_OVERHEAD: u64 = 64;
 const DELAY: &str = "x-delay";
 
 /// The type that an exchange routes by.
@@ -74,6 +76,7 @@ impl Broker {
         let mut entry = self.enter(id, message, due, self.queues[id].stores(publish), out);
         self.page_out_if_short(id, &mut entry);
         self.queues[id].ready.schedule(entry, publish.size, 0);
+        self.delayed += 1;
         self.watch_head(id);
         true
     }
@@ -83,7 +86,9 @@ impl Broker {
         let original = self.messages.get(waited);
         let properties = with_delay_negated(&original);
         let content = Content { properties: &properties, ..original.envelope.content };
-        let message = Message { envelope: Envelope { content, ..original.envelope }, ..original };
+        // What was stored while it waited stays persistent, whatever its delivery mode says.
+        let is_persistent = original.is_persistent || source.record.is_some();
+        let message = Message { envelope: Envelope { content, ..original.envelope }, is_persistent, ..original };
         let mut targets: Vec<Target> = std::mem::take(&mut self.router.spare_targets);
         targets.clear();
         if let Some(vhost) = self.vhosts.get(source.vhost)

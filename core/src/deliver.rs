@@ -46,12 +46,10 @@ impl Broker {
         if self.queues[id].ready.len() == 0 {
             return false;
         }
-        if self.expire_head(id, out) {
-            return true;
+        if self.head_has_expired(id) {
+            return !self.must_wait_for_room(id) && self.expire_head(id, out);
         }
-        let queue = &self.queues[id];
-        // An expired head that is still here waits to be read from disk.
-        if queue.rota.line.is_empty() || self.head_has_expired(id) || !self.head_is_loaded(id, out) {
+        if self.queues[id].rota.line.is_empty() || !self.head_is_loaded(id, out) {
             return false;
         }
         let Some(consumer) = self.next_consumer(id) else { return false };

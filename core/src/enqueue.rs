@@ -149,6 +149,7 @@ impl Broker {
         {
             self.queues[id].ready.count_turn(level);
             self.deliver(consumer, Taken::fresh(entry, level), out);
+            self.watch_for_stall(id);
             return true;
         }
         self.page_out_if_short(id, &mut entry);

@@ -185,6 +185,7 @@ impl Broker {
         let entry = taken.entry;
         self.burn(if self.reports_drops { self.messages.body_size(entry.body) as usize } else { 0 });
         self.origin = entry.id;
+        self.delayed -= u64::from(definition.is_delay);
         let mut failure = None;
         if let Some(rule) = dead_letter_rule(definition, reason) {
             if definition.is_delay {

@@ -11,6 +11,10 @@ use leveret_codec::{BStr, Content, Method, Table};
 /// Names a stored definition, or one queue's copy of a stored message. Later records have higher ids.
 pub type RecordId = u64;
 
+/// The argument that marks a queue as made by a salvage. What it was given may have deadlines that meant a delay or a
+/// way to another queue, so they are not kept.
+pub const SALVAGED: &str = "x-salvaged";
+
 /// One queue's copy of a message.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Holding {
@@ -75,7 +79,8 @@ impl Effects for Unheard {
 /// Gives a new broker its stored state: first the definitions and then the messages, each in the order of their ids.
 pub struct Restore<'a> {
     broker: &'a mut Broker,
-    queues: SortedMap<RecordId, QueueId>,
+    /// Each with whether it is [`SALVAGED`].
+    queues: SortedMap<RecordId, (QueueId, bool)>,
 }
 
 impl Broker {
@@ -137,7 +142,8 @@ impl Restore<'_> {
             _ => None,
         };
         if let Some(queue) = home {
-            self.queues.insert(id, queue);
+            let is_salvaged = broker.queues[queue].definition.arguments.as_table().get(SALVAGED).is_some();
+            self.queues.insert(id, (queue, is_salvaged));
         }
         Ok(())
     }
@@ -156,10 +162,10 @@ impl Restore<'_> {
     /// Takes back a copy. False if its queue no longer exists.
     #[inline]
     pub fn message(&mut self, holding: Holding, Summary { body_size, priority }: Summary) -> bool {
-        let Some(&id) = self.queues.get(&holding.queue) else { return false };
+        let Some(&(id, is_salvaged)) = self.queues.get(&holding.queue) else { return false };
         let broker = &mut *self.broker;
         let expires = match holding.expires {
-            NEVER => NEVER,
+            wall if wall == NEVER || is_salvaged => NEVER,
             wall => broker.now.monotonic.saturating_add(wall.saturating_sub(broker.now.wall)),
         };
         let entry = Entry { id: holding.id, expires, body: broker.messages.on_disk(body_size) };
@@ -167,6 +173,7 @@ impl Restore<'_> {
         let queue = &mut broker.queues[id];
         let taken = Taken { returns: holding.deliveries, ..Taken::fresh(entry, queue.ready.level_for(priority)) };
         if queue.definition.is_delay {
+            broker.delayed += 1;
             queue.ready.schedule(entry, body_size, broker.now.wall.saturating_sub(holding.expires));
         } else if taken.returns == 0 {
             queue.ready.push(entry, taken.level, body_size);
@@ -183,6 +190,6 @@ impl Restore<'_> {
 /// What has expired meanwhile is left to [`Broker::advance`].
 impl Drop for Restore<'_> {
     fn drop(&mut self) {
-        self.queues.values().for_each(|&queue| self.broker.postpone(queue));
+        self.queues.values().for_each(|&(queue, _)| self.broker.postpone(queue));
     }
 }

@@ -1,24 +1,27 @@
 //! Plain words for the mistakes that people often make.
 
 use crate::broker::{Broker, Out};
-use crate::queue::{DeadLetter, Definition, QueueId};
+use crate::consume::Consumer;
+use crate::queue::{DeadLetter, Definition, Queue, QueueId};
 use crate::timers::Timer;
 use crate::{Address, ChannelId, DeadLetterFailure, Micros, NEVER};
 use leveret_codec::BStr;
 use std::fmt;
 
 const SECOND: Micros = 1_000_000;
-/// A consumer is stalled when it has been full for this long while messages wait.
+/// A consumer is stalled when its queue has had nothing settled for this long.
 const STALL: Micros = 60 * SECOND;
 /// A queue gives each of its hints at most once in this time.
 const QUIET: Micros = 600 * SECOND;
+/// So many unacked messages are a pile, which is watched even if nothing waits.
+const PILE: u32 = 100;
 /// A message that has come back this often is in a loop.
 pub(crate) const LOOP_RETURNS: u32 = 100;
 
 /// What a [`Hint`] is about.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Mistake {
-    /// A consumer has reached its prefetch and settles nothing.
+    /// A consumer settles nothing, and has reached its prefetch or holds a pile.
     StalledConsumer,
     /// One message is requeued again and again.
     RequeueLoop,
@@ -54,16 +57,28 @@ pub struct Hint<'a> {
 
 /// What a queue remembers for its hints.
 pub(crate) struct Watch {
-    /// When it next looks for a stall, and how much it had delivered when that was set.
+    /// When it next looks for a stall, and how much had been delivered and settled when that was set.
     pub stall_check: Micros,
     delivered: u64,
+    settled: u64,
     /// For each of the mistakes that are about a queue.
     quiet_until: [Micros; 3],
 }
 
 impl Default for Watch {
     fn default() -> Self {
-        Self { stall_check: NEVER, delivered: 0, quiet_until: [0; 3] }
+        Self { stall_check: NEVER, delivered: 0, settled: 0, quiet_until: [0; 3] }
+    }
+}
+
+impl Queue {
+    #[inline]
+    fn may_be_stalled(&self) -> bool {
+        self.rota.subscribed > 0 && (self.unacked >= PILE || (self.unacked > 0 && self.ready.len() > 0))
+    }
+
+    fn settled(&self) -> u64 {
+        self.counts.delivered - u64::from(self.unacked)
     }
 }
 
@@ -82,7 +97,7 @@ impl Broker {
             (Mistake::WrongChannel, format!("Channel {number} never made delivery {tag}. {advice}"))
         };
         if let Some(holder) = holder {
-            text += &format!(" Channel {holder} holds a delivery with that tag.");
+            text += &format!(" Channel {holder} holds a delivery with that tag, and may be the right one.");
         }
         let vhost = self.vhosts[channel.vhost].name.as_ref();
         out.hint(Hint { mistake, text: &text, vhost, queue: None, client: Some(channel.address) });
@@ -92,29 +107,36 @@ impl Broker {
     #[inline]
     pub(crate) fn watch_for_stall(&mut self, id: QueueId) {
         let queue = &mut self.queues[id];
-        let is_waiting = queue.ready.len() > 0 && queue.unacked > 0 && queue.rota.subscribed > 0;
-        if queue.watch.stall_check == NEVER && is_waiting && queue.watch.delivered != queue.counts.delivered {
-            queue.watch.delivered = queue.counts.delivered;
-            self.timers.set(Timer::Stall(id), &mut queue.watch.stall_check, self.now.monotonic + STALL);
+        if queue.watch.stall_check == NEVER && queue.may_be_stalled() && queue.watch.delivered != queue.counts.delivered
+        {
+            self.start_stall_check(id);
         }
+    }
+
+    #[cold]
+    fn start_stall_check(&mut self, id: QueueId) {
+        let queue = &mut self.queues[id];
+        (queue.watch.delivered, queue.watch.settled) = (queue.counts.delivered, queue.settled());
+        self.timers.set(Timer::Stall(id), &mut queue.watch.stall_check, self.now.monotonic + STALL);
     }
 
     #[cold]
     pub(crate) fn check_for_stall(&mut self, id: QueueId, out: Out) {
         let queue = &mut self.queues[id];
         self.timers.set(Timer::Stall(id), &mut queue.watch.stall_check, NEVER);
-        if queue.watch.delivered != queue.counts.delivered {
+        if queue.watch.settled != queue.settled() {
             return self.watch_for_stall(id);
         }
         let (ready, seconds) = (queue.ready.len(), STALL / SECOND);
-        let full = queue.rota.attached.iter().map(|&id| &self.consumers[id]).find(|one| {
-            one.is_subscribed && one.held > 0 && (!one.has_room() || self.channels[one.channel].window_is_full())
-        });
-        if let Some(consumer) = full.filter(|_| ready > 0) {
+        let is_full = |one: &Consumer| !one.has_room() || self.channels[one.channel].window_is_full();
+        let is_stalled =
+            |one: &&Consumer| one.is_subscribed && (one.held >= PILE || (one.held > 0 && ready > 0 && is_full(one)));
+        let stalled = queue.rota.attached.iter().map(|&id| &self.consumers[id]).find(is_stalled);
+        if let Some(consumer) = stalled {
             let (tag, held, channel) = (consumer.tag.clone(), consumer.held, consumer.channel);
             let text = format_args!(
-                "has delivered nothing for {seconds} s while {ready} wait, because consumer '{tag}' is at its prefetch \
-                 with {held} unacked. Look for a path that neither acks nor nacks."
+                "has had nothing settled for {seconds} s. Consumer '{tag}' holds {held} unacked, and {ready} more wait. \
+                 Unless its work takes that long, look for a path that neither acks nor nacks."
             );
             self.hint_about(id, Mistake::StalledConsumer, Some(channel), text, out);
         }

@@ -126,6 +126,11 @@ impl Broker {
         &self.totals
     }
 
+    /// How many messages wait in delayed exchanges.
+    pub fn delayed(&self) -> u64 {
+        self.delayed
+    }
+
     /// Every queue of every virtual host, in no useful order.
     pub fn queues(&self) -> impl Iterator<Item = QueueInfo<'_>> {
         self.queues.iter().filter(|(_, queue)| !queue.definition.is_delay).map(|(_, queue)| queue.info())

@@ -77,7 +77,7 @@ pub use connection::{Client, ConnectionId, StorageRoom};
 pub use delay::DELAYED_EXCHANGE;
 pub use effects::{Address, Confirm, DeadLetterFailure, Dropped, Effects, Envelope, Reason};
 pub use error::{Code, Error};
-pub use facts::{Fact, Holding, RecordId, Restore, Summary};
+pub use facts::{Fact, Holding, RecordId, Restore, SALVAGED, Summary};
 pub use faults::Fault;
 pub use hints::{Hint, Mistake};
 pub use inspect::{Counts, QueueInfo, Totals, UnackedInfo, WaitingInfo};

@@ -29,6 +29,8 @@ pub(crate) struct Paging {
     pub starved: SortedSet<QueueId>,
     pub gets: Vec<WaitingGet>,
     pub exits_wait: bool,
+    /// Some of the starved queues wait for memory rather than for the disk.
+    pub awaits_room: bool,
 }
 
 impl Paging {
@@ -136,6 +138,29 @@ impl Broker {
         let leaves_soon =
             queue.rota.subscribed > 0 && queue.ready.bytes() + u64::from(queue.ready.len()) * 128 < cache / 16;
         self.messages.resident() > if leaves_soon { cache } else { cache / 8 }
+    }
+
+    /// A backlog on disk could fall due all at once, and go to queues that keep it in memory. So past the limit its head
+    /// stays where it is, or past the ceiling if consumers wait behind it.
+    #[inline(never)]
+    pub(crate) fn must_wait_for_room(&mut self, id: QueueId) -> bool {
+        let queue = &self.queues[id];
+        let most = if queue.rota.subscribed == 0 { self.config.memory_limit } else { self.config.memory_ceiling() };
+        let must_wait = self.messages.resident() > most
+            && queue.definition.settings.dead_letter.is_some()
+            && queue.ready.head().is_some_and(|head| head.body.handle().is_none());
+        if must_wait {
+            self.paging.starved.insert(id);
+            self.paging.awaits_room = true;
+        }
+        must_wait
+    }
+
+    #[cold]
+    pub(crate) fn resume_if_roomy(&mut self) {
+        if self.messages.resident() <= self.config.memory_limit {
+            (self.paging.awaits_room, self.has_loaded) = (false, true);
+        }
     }
 
     /// Whether the head can leave now. If not, it is on its way, and the queue is served again when it has come.

@@ -56,6 +56,8 @@ pub struct Step<'a> {
     pub client: Option<Address>,
     /// The consumer that got or settled it.
     pub consumer_tag: Option<&'a BStr>,
+    /// When its delay ends, on the wall clock.
+    pub due: Option<Micros>,
     /// Why it was dead-lettered or dropped.
     pub reason: Option<Reason>,
     /// Why dead-lettering did not save it.
@@ -87,7 +89,8 @@ impl Broker {
     pub(crate) fn trace_entry(&self, queue: &Definition, entry: Entry, out: Out) {
         let event = if queue.is_delay { LifeEvent::Delayed } else { LifeEvent::Routed };
         let step = self.step_of(event, entry.id, queue.vhost_name.as_ref(), entry.body.handle());
-        out.trace(Step { origin: self.origin, queue: queue.queue_name(), ..step });
+        let due = queue.is_delay.then(|| self.now.wall + (entry.expires - self.now.monotonic));
+        out.trace(Step { due, origin: self.origin, queue: queue.queue_name(), ..step });
     }
 
     #[cold]

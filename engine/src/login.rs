@@ -64,7 +64,8 @@ impl Engine {
         link.capabilities =
             Capabilities { blocked: offers("connection.blocked"), cancel_notify: offers("consumer_cancel_notify") };
         if let Some(name) = start_ok.client_properties.get("connection_name").and_then(Value::as_text) {
-            link.name = name.to_string();
+            // Reports repeat it, so it is kept short.
+            link.name = name[..name.len().min(255)].to_string();
         }
         let identity = link.remote.as_ref().and_then(|remote| remote.identity.as_ref());
         let credentials =

@@ -101,7 +101,7 @@ pub(crate) fn stats(broker: &Broker) -> TableBuf {
     row(&[
         ("published", count(totals.published)),
         ("deadLettered", count(totals.dead_lettered)),
-        ("delayed", count(broker.exchanges().map(|exchange| u64::from(exchange.delayed.unwrap_or(0))).sum())),
+        ("delayed", count(broker.delayed())),
         ("connectionsOpened", count(totals.connections_opened)),
         ("channelsOpened", count(totals.channels_opened)),
         ("dropped", Value::Table(dropped.as_table())),
@@ -130,6 +130,7 @@ pub(crate) fn step(step: Step, connection: Option<&BStr>) -> TableBuf {
     row(&[
         ("step", Value::text(step.event.name())),
         ("at", Value::F64(millis(step.at))),
+        ("due", optional(step.due.map(|due| Value::F64(millis(due))))),
         ("id", count(step.id)),
         ("origin", count(step.origin)),
         ("vhost", Value::Text(step.vhost)),

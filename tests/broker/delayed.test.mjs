@@ -1,8 +1,9 @@
 import assert from 'node:assert/strict';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { test } from 'node:test';
 import { Broker } from 'leveret';
 import { Random } from '../differential/random.mjs';
-import { numbered, numberOf, range, START, Store, shrinkSegments } from '../storage/store.mjs';
+import { numbered, numberOf, range, START, Store, segmentFiles, shrinkSegments } from '../storage/store.mjs';
 import { onEachEngine, openBroker } from '../support/broker.mjs';
 import { bodyOf, receive, takeAll } from '../support/observe.mjs';
 
@@ -135,6 +136,54 @@ onEachEngine((engine) => {
     assert.deepEqual(await takeAll(channel, 'jobs'), ['9000']);
     await broker.close();
     assert.equal((await Broker.check(crashed.location)).messages, 0);
+  });
+
+  test('what was stored while it waited stays stored in its queue', async (t) => {
+    const store = new Store(t);
+    const { broker, clock, channel } = await withExchange(store.openJobs(engine));
+    delay(channel, 'transient', 10);
+    await clock.advance(10);
+    await broker.close();
+    assert.deepEqual((await store.peek(engine)).map(bodyOf), ['transient']);
+  });
+
+  for (const by of ['delay', 'TTL']) {
+    test(`a backlog that a ${by} releases into memory waits for room there`, async (t) => {
+      const opening = new Store(t).openJobs(engine, { memoryLimit: 1 << 20 }, { durable: false });
+      const { broker, clock, channel } = await withExchange(opening);
+      await channel.assertQueue('wait', { messageTtl: 10, deadLetterExchange: '', deadLetterRoutingKey: 'jobs' });
+      for (const n of range(300)) {
+        if (by === 'delay') delay(channel, numbered(n, 30_000), 10);
+        else channel.sendToQueue('wait', numbered(n, 30_000), { persistent: true });
+        if (n % 10 === 9) await channel.waitForConfirms();
+      }
+      await clock.advance(10);
+      assert.ok((await broker.stats()).memoryUsed < 1.5 * 2 ** 20);
+      assert.deepEqual((await receive(channel, 'jobs', 300, { noAck: true })).map(numberOf), range(300));
+    });
+  }
+
+  test('a salvage keeps the messages of an exchange that is lost, past their deadlines', async (t) => {
+    const [store, saved] = [new Store(t), new Store(t)];
+    const first = await withExchange(store.openJobs(engine));
+    delay(first.channel, 'a', 1000);
+    await first.broker.close();
+    const [file] = segmentFiles(store.folder);
+    const bytes = readFileSync(file);
+    bytes[bytes.indexOf('x-delayed-message')] ^= 1;
+    writeFileSync(file, bytes);
+
+    await Broker.salvage(store.location, saved.location);
+    const { broker } = await saved.open(engine, { now: START + 5000 });
+    const { name } = (await broker.queues()).find(({ name }) => name.startsWith('salvaged-'));
+    assert.deepEqual((await broker.peek(name)).map(bodyOf), ['a']);
+  });
+
+  test('its definition can be exported and imported', async (t) => {
+    const [{ broker }, other] = [await withExchange(openBroker(t, { engine })), await openBroker(t, { engine })];
+    const definitions = await broker.exportDefinitions();
+    assert.deepEqual((await other.broker.importDefinitions(definitions)).skipped, []);
+    assert.deepEqual(await other.broker.exportDefinitions(), definitions);
   });
 
   test('an exchange that is not durable keeps nothing', async (t) => {

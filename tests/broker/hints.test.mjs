@@ -52,9 +52,20 @@ onEachEngine((engine) => {
         hints.map(({ code, queue }) => [code, queue]),
         [['stalled_consumer', 'jobs']],
       );
-      assert.match(hints[0].text, /3 wait, because consumer 'worker' is at its prefetch with 2 unacked/);
+      assert.match(hints[0].text, /Consumer 'worker' holds 2 unacked, and 3 more wait/);
     });
   }
+
+  test('so is one with no prefetch, once it holds a pile', async (t) => {
+    const { clock, channel, hints, codes } = await watched(t, { engine });
+    await channel.consume('jobs', () => {});
+    for (let n = 0; n < 160; n++) {
+      send(channel, 'jobs', 'a');
+      await clock.advance(1000);
+    }
+    assert.deepEqual(codes(), ['stalled_consumer']);
+    assert.match(hints[0].text, /holds 159 unacked, and 0 more wait/);
+  });
 
   test('a consumer that is only slow, or that nothing waits for, is not reported', async (t) => {
     const { clock, channel, hints } = await watched(t, { engine });

@@ -64,6 +64,7 @@ onEachEngine((engine) => {
     await channel.get('jobs', { noAck: true });
 
     const delayed = ['published', 'delayed', 'routed jobs', 'dropped full maxlen', 'delivered jobs', 'acked jobs'];
+    assert.equal((await broker.trace())[0].steps[1].due, START + 5);
     const lost = ['published', 'dropped unroutable'];
     for (const [filter, lives] of [
       [{}, [delayed, lost]],
@@ -75,6 +76,13 @@ onEachEngine((engine) => {
     ]) {
       assert.deepEqual((await broker.trace(filter)).map(story), lives);
     }
+  });
+
+  test("a client's long name does not make steps large", async (t) => {
+    const { broker } = await openBroker(t, { engine, trace: true });
+    const connection = await broker.connect({ clientProperties: { connection_name: 'n'.repeat(60_000) } });
+    send(await connection.createChannel(), 'jobs', 'a');
+    assert.equal((await broker.trace())[0].steps[0].connection, 'n'.repeat(255));
   });
 
   test('only the latest steps are kept', async (t) => {

@@ -1,6 +1,7 @@
 //! The broker, driven through its own API on a fake clock. Only `sim` changes the broker.
 
 mod dead_letters;
+mod delays;
 mod limits;
 mod methods;
 mod properties;

@@ -4,7 +4,8 @@ use super::batch::Batch;
 use super::format::{self, Framed, Header, Position};
 use super::{Change, Layout, next_start};
 use leveret_codec::method::QueueDeclare;
-use leveret_core::RecordId;
+use leveret_codec::{TableBuf, Value};
+use leveret_core::{RecordId, SALVAGED};
 use std::collections::VecDeque;
 
 /// Old batches are joined up to this size.
@@ -40,7 +41,14 @@ impl Salvage {
     /// Gives a home to messages whose queue's definition is lost.
     pub fn adopt(&mut self, queue: RecordId) {
         let name = format!("salvaged-{queue}");
-        let declare = QueueDeclare { queue: name.as_str().into(), durable: true, ..Default::default() };
+        let mut arguments = TableBuf::default();
+        arguments.push(SALVAGED, Value::Bool(true));
+        let declare = QueueDeclare {
+            queue: name.as_str().into(),
+            durable: true,
+            arguments: arguments.as_table(),
+            ..Default::default()
+        };
         self.batch.definition(queue, &format::encode_definition("/".into(), &declare.into()));
     }
 

@@ -6,6 +6,8 @@ export interface LifeStep extends Partial<Pick<Drop, 'reason' | 'deadLetterFailu
   step: 'published' | 'delayed' | 'routed' | 'delivered' | 'acked' | 'requeued' | 'dead_lettered' | 'dropped';
   /** Milliseconds since 1970. */
   at: number;
+  /** When a delay ends, in the same way. */
+  due?: number;
   connection?: string;
   channel?: number;
   consumerTag?: string;

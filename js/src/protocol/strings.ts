@@ -27,7 +27,7 @@ export function repeatedText(bytes: Buffer, view: DataView, start: number, lengt
 function isKnown(base: number, view: DataView, start: number, length: number): boolean {
   const last = length - 8;
   for (let at = 4; at < length - 4; at += 8) {
-    const from = at < last ? at : last;
+    const from = Math.min(at, last);
     const word = view.getFloat64(start + from, true);
     if (word !== known.getFloat64(base + from, true) || word === 0) return false;
   }

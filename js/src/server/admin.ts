@@ -1,4 +1,5 @@
 import { Buffer } from 'node:buffer';
+import type { QueueInfo } from '../broker/reports';
 import type { Host } from '../host/host';
 import type { Table } from '../protocol/tables';
 import { hashPassword, type PasswordHash, Passwords } from './passwords';
@@ -46,6 +47,10 @@ export class Admin {
   /** Rows have the keys of RabbitMQ's management API. */
   list(what: 'settings' | 'vhosts' | 'exchanges' | 'bindings' | 'connections'): Table[] {
     return this.host.request<Table[]>(what);
+  }
+
+  queue(vhost: string, name: string): QueueInfo | undefined {
+    return this.host.request('queue', { vhost, name });
   }
 
   /** Throws, naming the cause, if `set` would refuse it for what it says. */
