@@ -251,8 +251,10 @@ impl Broker {
         }
         self.renew_lease(queue);
         // The answer and its count must be right, however many have expired.
-        while self.expire_head(queue, out) {}
-        if !self.head_is_loaded(queue, out) {
+        while self.fuel > 0 && self.expire_head(queue, out) {}
+        // Out of fuel, it goes on in the next turn, as after a load.
+        self.has_loaded |= self.fuel <= 0;
+        if self.fuel <= 0 || !self.head_is_loaded(queue, out) {
             let queue = self.queues[queue].definition.name.clone();
             self.paging.gets.push(WaitingGet { channel: id, queue, no_ack: get.no_ack });
             return Ok(());

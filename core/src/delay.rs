@@ -13,7 +13,7 @@ use crate::routing::Target;
 use crate::topology::VhostId;
 use crate::{Envelope, Error, Micros, NEVER, QueueType, Reason, RecordId, refusal};
 use leveret_codec::method::ExchangeDeclare;
-use leveret_codec::{BStr, Content, Properties, Table, TableBuf, Value};
+use leveret_codec::{BStr, Content, Table, TableBuf, Value};
 
 /// The type of an exchange that delays messages.
 pub const DELAYED_EXCHANGE: &str = "x-delayed-message";
@@ -40,15 +40,6 @@ pub(crate) fn delay_of(message: &Message) -> Option<i64> {
     let value = message.properties().headers?.get(DELAY)?;
     let millis = value.as_text().map_or_else(|| value.as_number().map(|number| number as i64), parse_integer)?;
     Some(millis.min(LONGEST_EXPIRY)).filter(|&millis| millis > 0)
-}
-
-/// A negative delay tells consumers how long the message waited, and keeps it from waiting again.
-fn with_delay_negated(message: &Message) -> Vec<u8> {
-    let properties = message.properties();
-    let mut headers: TableBuf =
-        properties.headers.unwrap_or_default().iter().filter(|(key, _)| *key != DELAY).collect();
-    headers.push(DELAY, Value::I64(-delay_of(message).unwrap_or(0)));
-    Properties { headers: Some(headers.as_table()), ..properties }.encode()
 }
 
 impl Broker {
@@ -84,7 +75,8 @@ impl Broker {
     /// Routes a message whose delay is over. Its own TTL starts only now.
     pub(crate) fn release_delayed(&mut self, source: &Definition, exchange: &BStr, waited: Handle, out: Out) {
         let original = self.messages.get(waited);
-        let properties = with_delay_negated(&original);
+        // A negative delay tells consumers how long the message waited, and keeps it from waiting again.
+        let properties = original.properties_with(DELAY, -delay_of(&original).unwrap_or(0));
         let content = Content { properties: &properties, ..original.envelope.content };
         // What was stored while it waited stays persistent, whatever its delivery mode says.
         let is_persistent = original.is_persistent || source.record.is_some();

@@ -7,8 +7,8 @@ use crate::sorted::sort_by_key;
 use crate::timers::Timer;
 use crate::unacked::Delivery;
 use crate::{ChannelId, Envelope, Fact, NEVER, Reason};
+use leveret_codec::Content;
 use leveret_codec::method::{BasicDeliver, BasicGetOk};
-use leveret_codec::{Content, Properties, TableBuf, Value};
 
 impl Broker {
     /// Brings a queue to rest: within its limits, with a live head, and with nothing that a consumer could take.
@@ -236,7 +236,7 @@ impl Broker {
         let Envelope { exchange, routing_key, mut content } = message.envelope;
         let counted;
         if count > 0 && is_quorum {
-            counted = with_delivery_count(message.properties(), count);
+            counted = message.properties_with("x-delivery-count", count.into());
             content = Content { properties: &counted, ..content };
         }
         let method = match consumer.is_get() {
@@ -273,12 +273,4 @@ impl Broker {
             }
         }
     }
-}
-
-#[cold]
-fn with_delivery_count(properties: Properties, returns: u32) -> Vec<u8> {
-    const KEY: &str = "x-delivery-count";
-    let mut headers: TableBuf = properties.headers.unwrap_or_default().iter().filter(|(key, _)| *key != KEY).collect();
-    headers.push(KEY, Value::I64(returns.into()));
-    Properties { headers: Some(headers.as_table()), ..properties }.encode()
 }

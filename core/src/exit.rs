@@ -232,6 +232,7 @@ impl Broker {
         let vhost = self.vhosts.get(source.vhost).ok_or(DeadLetterFailure::NoExchange)?;
         let exchange = vhost.exchange(rule.exchange.as_ref()).ok_or(DeadLetterFailure::NoExchange)?;
         let original = self.messages.get(taken.entry.body.handle().expect("a loaded message"));
+        let mut targets = std::mem::take(&mut self.router.spare_targets);
         let death = Death::record(&original, source.name.as_ref(), reason, self.now.wall / 1_000_000);
         let message = Message {
             envelope: Envelope {
@@ -244,7 +245,6 @@ impl Broker {
             failures: original.failures.saturating_add(taken.failures),
             ..original
         };
-        let mut targets = Vec::new();
         self.router.route(&self.exchanges, vhost, exchange, &message, &mut targets);
         let failure = if targets.is_empty() { DeadLetterFailure::NoRoute } else { DeadLetterFailure::Cycle };
         targets.retain(|&target| match target {
@@ -267,6 +267,7 @@ impl Broker {
             self.trace_exit(LifeEvent::DeadLettered, place, (reason, None), taken.entry.body.handle(), out);
         }
         self.pass_on(copy, publish, &targets, out);
+        self.router.spare_targets = targets;
         self.totals.dead_lettered += 1;
         Ok(())
     }

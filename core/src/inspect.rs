@@ -43,16 +43,22 @@ impl Totals {
     }
 }
 
-/// A queue, with its AMQP flags under their own names.
+/// A queue.
 #[derive(Debug, Clone, Copy)]
-#[allow(missing_docs)]
 pub struct QueueInfo<'a> {
+    /// Its name.
     pub name: &'a BStr,
+    /// Its virtual host.
     pub vhost: &'a BStr,
+    /// Classic or quorum.
     pub kind: QueueType,
+    /// Whether it outlives a restart.
     pub durable: bool,
+    /// Whether one connection owns it.
     pub exclusive: bool,
+    /// Whether it goes with its last consumer.
     pub auto_delete: bool,
+    /// As declared, with `x-queue-type` always among them.
     pub arguments: Table<'a>,
     /// The name of the policy that applies.
     pub policy: Option<&'a BStr>,
@@ -64,7 +70,9 @@ pub struct QueueInfo<'a> {
     pub unacked: u32,
     /// Dead letters that an `at-least-once` queue keeps until their exchange can take them.
     pub parked: u32,
+    /// Its subscriptions.
     pub consumers: u32,
+    /// What it has done so far.
     pub counts: Counts,
 }
 

@@ -1,7 +1,7 @@
 //! Messages. Each is one allocation, which every queue that holds it shares.
 
 use crate::Envelope;
-use leveret_codec::{BStr, Content, Properties};
+use leveret_codec::{BStr, Content, Properties, TableBuf, Value};
 use slab::Slab;
 
 /// What the allocator and the table add to a message.
@@ -100,6 +100,16 @@ impl<'a> Message<'a> {
     /// They were checked when the message was published.
     pub fn properties(&self) -> Properties<'a> {
         Properties::decode(self.envelope.content.properties, u8::MAX).unwrap_or_default()
+    }
+
+    /// Its encoded properties, with this header set.
+    #[inline(never)]
+    pub fn properties_with(&self, header: &str, number: i64) -> Vec<u8> {
+        let properties = self.properties();
+        let mut headers: TableBuf =
+            properties.headers.unwrap_or_default().iter().filter(|(key, _)| *key != header).collect();
+        headers.push(header, Value::I64(number));
+        Properties { headers: Some(headers.as_table()), ..properties }.encode()
     }
 
     pub fn routing_keys(&self) -> impl Iterator<Item = &'a BStr> + use<'a> {

@@ -7,15 +7,20 @@ use crate::{Address, ConnectionId};
 use leveret_codec::method::ExchangeDeclare;
 use leveret_codec::{BStr, Table};
 
-/// A binding, under its AMQP names.
+/// A binding.
 #[derive(Debug, Clone, Copy)]
-#[allow(missing_docs)]
 pub struct BindingInfo<'a> {
+    /// Its virtual host.
     pub vhost: &'a BStr,
+    /// The exchange that it leads from.
     pub source: &'a BStr,
+    /// The queue or the exchange that it leads to.
     pub destination: &'a BStr,
+    /// Which of the two that is.
     pub is_to_queue: bool,
+    /// Its key or pattern.
     pub routing_key: &'a BStr,
+    /// Its arguments, sorted by key.
     pub arguments: Table<'a>,
 }
 

@@ -14,7 +14,7 @@ const CACHE: u64 = 64 << 20;
 /// What fetching a message is taken to cost on top of its body.
 const FETCH_OVERHEAD: u64 = 256;
 
-/// A `get` that waits for its message to be fetched.
+/// A `get` that waits for its message to be fetched, or for those ahead of it to expire.
 pub(crate) struct WaitingGet {
     pub channel: ChannelId,
     pub queue: BString,
@@ -45,15 +45,19 @@ impl Paging {
         entry.body.handle().or_else(|| self.fetched.get(&{ entry.id }).copied().flatten())
     }
 
+    fn ask_for(&mut self, id: RecordId, out: Out) {
+        self.fetched.get_or_insert_with(id, || {
+            out.fetch(id);
+            None
+        });
+    }
+
     /// Asks for those of the first entries that are missing, and returns how many `budget` reached. That is at least one.
     pub fn fetch(&mut self, entries: impl Iterator<Item = (Entry, u32)>, mut budget: u64, out: Out) -> u32 {
         let mut count = 0;
         for (entry, size) in entries {
             if entry.body.handle().is_none() {
-                self.fetched.get_or_insert_with(entry.id, || {
-                    out.fetch(entry.id);
-                    None
-                });
+                self.ask_for(entry.id, out);
             }
             count += 1;
             budget = budget.saturating_sub(u64::from(size) + FETCH_OVERHEAD);
@@ -79,10 +83,7 @@ impl Broker {
 
     /// Fetches a message that a look into a queue found to be on disk.
     pub fn fetch(&mut self, id: RecordId, out: &mut dyn Effects) {
-        self.paging.fetched.get_or_insert_with(id, || {
-            out.fetch(id);
-            None
-        });
+        self.paging.ask_for(id, out);
     }
 
     /// Lets a fetched message leave memory again.

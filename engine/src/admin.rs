@@ -11,37 +11,29 @@ use leveret_core::{Broker, Error, ExchangeInfo, refusal};
 #[derive(Debug, Clone)]
 #[allow(missing_docs)]
 pub enum AdminRequest {
-    CheckSetting {
-        setting: TableBuf,
-    },
-    Set {
-        setting: TableBuf,
-    },
+    /// Refuses what `Set` would refuse for what it says, and changes nothing.
+    CheckSetting { setting: TableBuf },
+    /// Adds or replaces a user, a permission or a policy.
+    Set { setting: TableBuf },
     /// Answers whether there was one. A user's connections are closed.
-    Unset {
-        setting: TableBuf,
-    },
+    Unset { setting: TableBuf },
+    /// Every setting.
     Settings,
     /// The user's setting, if there is one.
-    User {
-        name: String,
-    },
-    MayRead {
-        user: String,
-        vhost: String,
-        queue: String,
-    },
+    User { name: String },
+    /// Answers whether the user's permission covers the queue.
+    MayRead { user: String, vhost: String, queue: String },
     /// Creates a virtual host, unless it exists.
-    AddVhost {
-        name: String,
-    },
+    AddVhost { name: String },
     /// Answers whether there was one. Its connections are closed, and all that is in it is deleted.
-    DeleteVhost {
-        name: String,
-    },
+    DeleteVhost { name: String },
+    /// Every virtual host.
     Vhosts,
+    /// Every exchange but the default ones.
     Exchanges,
+    /// Every binding but the implicit ones.
     Bindings,
+    /// Every open connection, with its channels.
     Connections,
 }
 

@@ -16,9 +16,10 @@ pub struct Remote {
 /// What a client has offered.
 #[derive(Clone)]
 pub struct Credentials {
-    pub(crate) user: String,
+    /// Who it says it is.
+    pub user: String,
     /// Missing if its certificate vouches for it.
-    pub(crate) password: Option<Vec<u8>>,
+    pub password: Option<Vec<u8>>,
 }
 
 impl std::fmt::Debug for Credentials {

@@ -78,8 +78,11 @@ pub enum Request {
 #[derive(Debug, Clone)]
 #[allow(missing_docs)]
 pub enum Response {
+    /// There is nothing to tell.
     Done,
+    /// The link that was opened.
     Link(LinkId),
+    /// What the host keeps a copy of.
     Status {
         /// Milliseconds on the monotonic clock, or infinity.
         deadline: f64,
@@ -91,12 +94,19 @@ pub enum Response {
         memory_limit: u64,
         memory_ceiling: u64,
     },
+    /// The answer to a question.
     Yes(bool),
+    /// What a client has offered.
     Credentials(Credentials),
+    /// One report.
     Table(TableBuf),
+    /// A list of reports.
     Tables(Vec<TableBuf>),
+    /// What reading a journal found.
     Survey(Survey),
+    /// For the storage to do.
     Operations(Vec<Operation>),
+    /// What a backup must copy.
     Segments(Vec<SegmentInfo>),
     /// The number of a batch of the journal.
     Batch(u64),

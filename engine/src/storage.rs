@@ -16,37 +16,28 @@ pub const STORAGE: LinkId = (1 << 24) - 1;
 #[allow(missing_docs)]
 pub enum StorageRequest {
     /// With `salvage`, the layout is that of the new store.
-    Recover {
-        segments: Vec<SegmentInfo>,
-        layout: Layout,
-        salvage: bool,
-    },
+    Recover { segments: Vec<SegmentInfo>, layout: Layout, salvage: bool },
+    /// Reads the bytes that [`STORAGE`] has been given.
     Scan,
     /// Answers with the [`Survey`]. With `open`, and if nothing is damaged or too new, the broker is now durable.
-    Finish {
-        open: bool,
-    },
+    Finish { open: bool },
     /// The next write to make to a salvage's new store, if there is one yet.
     Salvaged,
+    /// Answers with the operations to start.
     Operations,
     /// Answers with the number of the last durable batch.
-    Done {
-        operation: Operation,
-    },
+    Done { operation: Operation },
     /// How many bytes the storage could still take.
-    Free {
-        bytes: f64,
-    },
+    Free { bytes: f64 },
     /// Nacks what is pending and closes every connection. Nothing is confirmed afterwards.
-    Failed {
-        reason: String,
-    },
+    Failed { reason: String },
     /// Answers with the number of the batch with which everything so far is durable.
     Flush,
     /// As `Flush`, and marks the journal as closed.
     Close,
     /// Answers with the durable segments, and removes none until `Unpin`.
     Pin,
+    /// Ends one `Pin`.
     Unpin,
 }
 

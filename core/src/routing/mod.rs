@@ -20,6 +20,9 @@ use topic::TopicTrie;
 
 pub(crate) type ExchangeId = Id<Exchange>;
 
+/// The argument, and the key of a policy, that names an alternate exchange.
+pub(crate) const ALTERNATE: &str = "alternate-exchange";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Destination {
     Queue(QueueId),

@@ -53,12 +53,12 @@ impl Broker {
     ///
     /// Unless it has been defined, `guest` may do anything in `/` and in the virtual hosts that nobody has a permission for.
     pub(crate) fn permission(&self, user: &BStr, vhost: &BStr) -> Result<Option<Arc<Permission>>, Error> {
-        let mut permissions = self.settings_in("permission", vhost).peekable();
-        if user == "guest" && self.user(user).is_none() && (vhost == "/" || permissions.peek().is_none()) {
+        let is_open = || vhost == "/" || self.settings_in("permission", vhost).next().is_none();
+        if user == "guest" && self.user(user).is_none() && is_open() {
             return Ok(None);
         }
-        match permissions.find(|(name, _)| *name == user) {
-            Some((_, Meaning::Permission(permission))) => Ok(Some(permission.clone())),
+        match self.settings.get(&["permission".into(), vhost.into(), user.into()]).map(|setting| &setting.meaning) {
+            Some(Meaning::Permission(permission)) => Ok(Some(permission.clone())),
             _ => Err(refusal!(NotAllowed, "access to vhost '{vhost}' refused for user '{user}'")),
         }
     }

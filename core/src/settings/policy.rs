@@ -4,7 +4,7 @@ use super::{Meaning, pattern, text};
 use crate::broker::{Broker, Out};
 use crate::error::Resource;
 use crate::queue::{Definition, QueueId, Settings};
-use crate::routing::ExchangeId;
+use crate::routing::{ALTERNATE, ExchangeId};
 use crate::timers::Timer;
 use crate::topology::VhostId;
 use crate::{Error, NEVER, QueueType, refusal};
@@ -12,7 +12,6 @@ use leveret_codec::{BStr, BString, Table, TableBuf, Value};
 use regex_lite::Regex;
 use std::sync::Arc;
 
-const ALTERNATE: &str = "alternate-exchange";
 const QUEUE_KEYS: [&str; 10] = [
     "message-ttl",
     "expires",

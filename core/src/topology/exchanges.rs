@@ -6,12 +6,10 @@ use crate::broker::{Broker, Out};
 use crate::delay::{DELAYED_EXCHANGE, DELAYED_TYPE, routing_type};
 use crate::facts::undefine;
 use crate::names::without_line_breaks;
-use crate::routing::{Binding, Exchange, ExchangeId, Inbound, Routes, Start};
+use crate::routing::{ALTERNATE, Binding, Exchange, ExchangeId, Inbound, Routes, Start};
 use crate::{ChannelId, Error, Reason, RecordId, refusal};
 use leveret_codec::method::{ExchangeDeclare, ExchangeDeclareOk, ExchangeDelete, ExchangeDeleteOk};
 use leveret_codec::{BStr, Value};
-
-const ALTERNATE: &str = "alternate-exchange";
 
 pub(super) fn check_not_default(name: &BStr) -> Result<(), Error> {
     if name.is_empty() {

@@ -64,25 +64,13 @@ pub struct SegmentInfo {
 #[allow(missing_docs)]
 pub enum Operation {
     /// Write the [output](crate::Engine::output) of [`STORAGE`](crate::STORAGE), creating the segment if need be.
-    Write {
-        segment: u32,
-        offset: u32,
-        length: u32,
-    },
+    Write { segment: u32, offset: u32, length: u32 },
     /// Give these bytes to [`STORAGE`](crate::STORAGE) as [input](crate::Engine::input), just before reporting.
-    Read {
-        ticket: u32,
-        segment: u32,
-        offset: u32,
-        length: u32,
-    },
-    Truncate {
-        segment: u32,
-        size: u32,
-    },
-    Remove {
-        segment: u32,
-    },
+    Read { ticket: u32, segment: u32, offset: u32, length: u32 },
+    /// Cut the segment to this size.
+    Truncate { segment: u32, size: u32 },
+    /// Delete the segment.
+    Remove { segment: u32 },
 }
 
 /// A change at the end of the log. They are made one at a time.
@@ -314,7 +302,9 @@ impl Journal {
 
     /// A write, a truncation or the removal of the spare segment is durable.
     pub fn changed(&mut self) {
-        let Some(change) = self.changes.pop_front().filter(|_| std::mem::take(&mut self.is_changing)) else { return };
+        let Some(change) = std::mem::take(&mut self.is_changing).then(|| self.changes.pop_front()).flatten() else {
+            return;
+        };
         if let (Some(header), Operation::Write { segment, offset, length }) = (change.header, change.operation) {
             self.durable = header;
             self.segments.get(segment).size = offset + length;

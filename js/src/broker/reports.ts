@@ -1,6 +1,7 @@
 // What a broker shows of itself, decoded from `engine/src/reports.rs`.
 import type { Buffer } from 'node:buffer';
 import type { MessageProperties } from '../client/types';
+import { readToCopy } from '../protocol/exact-headers';
 import { readProperties } from '../protocol/messages';
 import { Reader } from '../protocol/reader';
 
@@ -111,9 +112,10 @@ export type Report = any;
 
 const reader = new Reader();
 
-/** Shapes a row with a message like a delivery. */
+/** Shapes a row with a message like a delivery. Unless it is a drop, it may be copied to another queue. */
 export function toMessage<Seen extends SeenMessage>(row: Report): Seen {
   const { exchange, routingKey, redelivered, properties, ...rest } = row;
   const fields = redelivered === undefined ? { exchange, routingKey } : { exchange, routingKey, redelivered };
-  return { ...rest, fields, properties: readProperties(reader.open(properties, 0)) };
+  const read = 'reason' in row ? readProperties : readToCopy;
+  return { ...rest, fields, properties: read(reader.open(properties, 0)) };
 }

@@ -22,6 +22,11 @@ export class Channel extends EventEmitter implements api.Channel {
     this.session = connection.openSession(this, options?.highWaterMark || 1024);
   }
 
+  /** @internal Makes the messages that it receives fit for `exactHeaders`. Another library's channel is left as it is. */
+  static readToCopy(channel: api.Channel): void {
+    if (channel instanceof Channel) channel.session.readsToCopy = true;
+  }
+
   async open(): Promise<this> {
     await this.session.call(methods.ChannelOpen, {}, methods.ChannelOpenOk);
     return this;

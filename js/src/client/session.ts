@@ -1,5 +1,6 @@
 import { Buffer } from 'node:buffer';
 import { diagnostics } from '#platform';
+import { readToCopy } from '../protocol/exact-headers';
 import { readDeliver, readProperties, writeSettle } from '../protocol/messages';
 import * as methods from '../protocol/methods';
 import { type Fields, type Method, methodWithId, readFields, writeMethod } from '../protocol/methods';
@@ -45,6 +46,7 @@ export class Session {
   readonly publisher: Publisher;
   /** A local broker's advice on the refusal that follows. */
   hint: string | undefined;
+  readsToCopy = false;
   private shutdown: Shutdown | undefined;
   private onClosed: (() => void) | undefined;
   private firstCall: Call | undefined;
@@ -153,7 +155,7 @@ export class Session {
     if (!this.arriving || this.properties) throw new Error('Unexpected content header');
     reader.skip(4);
     this.bodySize = reader.uint64();
-    this.properties = readProperties(reader);
+    this.properties = this.readsToCopy ? readToCopy(reader) : readProperties(reader);
     if (this.bodySize === 0) this.onMessage(reader.slice(0));
   }
 

@@ -22,8 +22,7 @@ export interface Binding {
   create(options: Uint8Array): Engine;
 }
 
-// An event has its kind in the low four bits, and its link above them.
-export const IDLE = 0;
+// An event has its kind in the low four bits, and its link above them. 0 says that the engine is idle.
 export const BUSY = 1;
 export const OUTPUT = 2;
 export const BACKLOGGED = 3;

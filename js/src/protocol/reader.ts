@@ -8,6 +8,8 @@ export class Reader {
   bytes: Buffer = Buffer.alloc(0);
   view: DataView = viewOf(this.bytes);
   at = 0;
+  /** Whether the numbers in tables are read with their wire types. */
+  namesTypes = false;
   // Reading these from the typed array is slow.
   private memory: ArrayBufferLike = this.bytes.buffer;
   private offset = 0;

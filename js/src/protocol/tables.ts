@@ -192,8 +192,20 @@ export function readEntries(reader: Reader, end: number): Table {
 }
 
 function readValue(reader: Reader): unknown {
+  const tag = reader.uint8();
+  return reader.namesTypes ? readNamed(reader, tag) : readAs(reader, String.fromCharCode(tag));
+}
+
+/** A number comes as `{ '!': type, value }`, so that writing it gives the same bytes. */
+function readNamed(reader: Reader, tag: number): unknown {
+  if (tag === tagOf('l') || tag === tagOf('L')) return { '!': 'long', value: reader.view.getBigInt64(reader.skip(8)) };
+  const value = readAs(reader, String.fromCharCode(tag));
+  const [name] = [...NUMBER_TYPES].find(([, type]) => type.tag === tag) ?? [];
+  return name ? { '!': name, value } : value;
+}
+
+function readAs(reader: Reader, tag: string): unknown {
   const { view } = reader;
-  const tag = String.fromCharCode(reader.uint8());
   switch (tag) {
     case 'S':
       return reader.longString();

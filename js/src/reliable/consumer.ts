@@ -1,4 +1,5 @@
 // A consumer that comes back after a lost channel, a lost connection or a cancel by the broker.
+import { Channel as OwnChannel } from '../client/channel';
 import type { Channel, ConsumeMessage } from '../client/types';
 import type { Clock } from '../host/clock';
 import type { Line } from './line';
@@ -123,6 +124,7 @@ export abstract class Consumer extends Service {
     if (this.stopping.isRaised) subscription.ending.raise();
     try {
       const options = await this.prepare(channel);
+      OwnChannel.readToCopy(channel);
       subscription.consumerTag = (await channel.consume(this.queue, onMessage, options)).consumerTag;
     } catch (thrown) {
       await this.release();

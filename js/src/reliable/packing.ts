@@ -2,6 +2,7 @@
 // message carries them at the end of its body.
 import { Buffer } from 'node:buffer';
 import type { Message } from '../client/types';
+import { exactHeaders } from '../protocol/exact-headers';
 import { Reader } from '../protocol/reader';
 import { readEntries, writeEntries, writeTable } from '../protocol/tables';
 import { Writer } from '../protocol/writer';
@@ -21,7 +22,7 @@ export function canPublishHeaders({ options }: Outgoing): boolean {
 
 export function packHeaders({ fields, properties, content }: Message): Message {
   const writer = new Writer(256);
-  writeEntries(writer, properties.headers ?? {}, Infinity);
+  writeEntries(writer, exactHeaders(properties), Infinity);
   const entries = writer.detach();
   const headers = { [PACKED]: entries.length };
   return { fields, properties: { ...properties, headers }, content: Buffer.concat([content, entries]) };

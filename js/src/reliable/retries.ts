@@ -1,4 +1,5 @@
 // The queues in which a worker's failed messages wait, and the headers that they carry.
+import { Channel as OwnChannel } from '../client/channel';
 import type { Channel, ConsumeMessage, Message } from '../client/types';
 import { systemClock } from '../host/clock';
 import { wholeNumber } from './checks';
@@ -74,6 +75,7 @@ export async function replayParked(
 ): Promise<number> {
   wholeNumber('limit', limit, 0);
   const channel = await connection.createConfirmChannel();
+  OwnChannel.readToCopy(channel);
   const sender = new Sender(channel, systemClock, confirmTimeoutOf());
   try {
     // Counted first, so that messages which are parked again do not keep this going.

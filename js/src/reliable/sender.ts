@@ -1,9 +1,11 @@
 // Publishing with a verdict: only an ack without a return counts as confirmed.
+
 import type { Buffer } from 'node:buffer';
 import { toError } from '../client/errors';
 import type { Channel, ChannelModel, ConfirmChannel, Message, Options } from '../client/types';
 import { type Deferred, deferred } from '../deferred';
 import type { Clock } from '../host/clock';
+import { exactHeaders } from '../protocol/exact-headers';
 import { blockOf } from './blocking';
 import { wholeNumber } from './checks';
 import { after, type Signal } from './waiting';
@@ -186,7 +188,10 @@ export class Sender {
 /** The options that publish a received message again, without the headers that `isDropped` picks. */
 export function copyOptions({ properties }: Message, isDropped: (header: string) => boolean): Options.Publish {
   // The broker would route by CC once more, and refuses a userId other than the publisher's.
-  const { userId: _user, clusterId: _cluster, headers = {}, ...kept } = properties;
+  const { userId: _user, clusterId: _cluster, ...kept } = properties;
   const isKept = (name: string) => !/^(B?CC|x-delivery-count|x-acquired-count)$/.test(name) && !isDropped(name);
-  return { ...kept, headers: Object.fromEntries(Object.entries(headers).filter(([name]) => isKept(name))) };
+  return {
+    ...kept,
+    headers: Object.fromEntries(Object.entries(exactHeaders(properties)).filter(([name]) => isKept(name))),
+  };
 }

@@ -153,7 +153,7 @@ export class TestBroker {
     });
   }
 
-  /** Blocks connections as they publish, as a memory alarm does. */
+  /** Blocks every connection, and later ones when they publish, as a memory alarm blocks publishers. */
   block(): Promise<void> {
     return this.inject(({ admin }) => admin.setBlocked(true));
   }

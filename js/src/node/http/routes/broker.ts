@@ -3,7 +3,6 @@ import { version } from '../../../../../package.json';
 import type { Broker } from '../../../broker/broker';
 import { toError } from '../../../client/errors';
 import type { DefinitionsSource } from '../../../server/definitions-file';
-import { isBlocked } from '../census';
 import { type Call, Fields, found, HttpError, LARGE_BODY, Reply, type Route } from '../route';
 import { connectionsOf } from './connections';
 import { exchangesOf } from './exchanges';
@@ -116,9 +115,8 @@ async function nodes({ broker }: Call) {
   ];
 }
 
-export async function blocksPublishers(call: Call): Promise<boolean> {
-  const [{ mem_alarm }] = await nodes(call);
-  return mem_alarm || call.broker.admin.list('connections').some(isBlocked);
+export async function blocksPublishers({ broker }: Call): Promise<boolean> {
+  return (await broker.stats()).blocked !== undefined;
 }
 
 async function checkAlarms(call: Call): Promise<Reply> {

@@ -8,7 +8,10 @@ export const QUEUE = '/api/queues/:vhost/:name';
 
 export const queuesOf = async (call: Call): Promise<QueueInfo[]> => visible(call, await call.broker.queues());
 
-const findQueue = async (call: Call) => (await queuesOf(call)).find(({ name }) => name === call.params.name);
+async function findQueue({ broker, params }: Call): Promise<QueueInfo | undefined> {
+  await broker.catchUp();
+  return broker.admin.queue(params.vhost, params.name);
+}
 
 export async function requireQueue(call: Call): Promise<QueueInfo> {
   return found(await findQueue(call), describeResource('queue', call.params.name, call.params.vhost));

@@ -1,6 +1,7 @@
 // Sends dead letters back to the queues where they died.
 import { isDeepStrictEqual } from 'node:util';
 import type { SeenMessage } from '../../../broker/reports';
+import { Channel } from '../../../client/channel';
 import type { ConfirmChannel, Message } from '../../../client/types';
 import { systemClock } from '../../../host/clock';
 import { copyTo } from '../../../reliable/retries';
@@ -50,6 +51,7 @@ class Replay {
     private readonly mayRequeue: boolean,
     private readonly onlyTo: string,
   ) {
+    Channel.readToCopy(channel);
     this.sender = new Sender(channel, systemClock, CONFIRM_TIME);
   }
 
