@@ -6,6 +6,18 @@ import { root, runNode } from '../support/program.mjs';
 import { samplesOf } from './samples.mjs';
 
 const docs = readdirSync(join(root, 'docs')).filter((name) => name.endsWith('.md'));
+const read = (page) => readFileSync(join(root, page), 'utf8');
+
+/** The anchors that GitHub gives a page's headings. */
+const anchorsOf = (page) =>
+  read(page)
+    .match(/(?<=^#+ ).*/gm)
+    .map((heading) =>
+      heading
+        .toLowerCase()
+        .replace(/[^\w -]/g, '')
+        .replaceAll(' ', '-'),
+    );
 
 for (const page of ['README.md', 'CHANGELOG.md', ...docs.map((name) => `docs/${name}`)]) {
   describe(page, () => {
@@ -16,10 +28,24 @@ for (const page of ['README.md', 'CHANGELOG.md', ...docs.map((name) => `docs/${n
       });
     }
 
-    it('links only to files that exist', () => {
-      const links = readFileSync(join(root, page), 'utf8').matchAll(/\]\((?!\w+:)([^)#]+)[^)]*\)/g);
-      const broken = [...links].map((link) => link[1]).filter((path) => !existsSync(join(root, dirname(page), path)));
-      assert.deepEqual(broken, []);
+    it('links only to files and headings that exist', () => {
+      const links = [...read(page).matchAll(/\]\((?!\w+:)([^)#]*)(?:#([^)]*))?\)/g)];
+      const broken = links.filter(([, path, anchor]) => {
+        const target = path ? join(dirname(page), path) : page;
+        return !existsSync(join(root, target)) || (anchor && !anchorsOf(target).includes(anchor));
+      });
+      assert.deepEqual(
+        broken.map(([link]) => link),
+        [],
+      );
     });
   });
 }
+
+it("the README's table has every page", () => {
+  const rows = read('README.md').match(/^\|.*/gm).join('');
+  assert.deepEqual(
+    docs.filter((name) => !rows.includes(`(docs/${name})`)),
+    [],
+  );
+});
