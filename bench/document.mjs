@@ -56,14 +56,14 @@ function headlineBars(page) {
     .sort((a, b) => b.ratio - a.ratio);
 }
 
-export function chartOf(page) {
+function chartOf(page) {
   return drawChart('Leveret in process, in times the rate of RabbitMQ on loopback', [
     ...headlineBars(page),
     ...weakestBar(page),
   ]);
 }
 
-export function withBlock(page, name, content) {
+function withBlock(page, name, content) {
   const [before, , after] = around(page, name);
   return `${before}\n\n${content}\n\n${after}`;
 }

@@ -1,7 +1,7 @@
 import { openPipe, startTimer } from '#platform';
 import { Broker } from './broker/broker';
 import { type Location, parseLocation } from './broker/locations';
-import { credentials } from './client/credentials';
+import { asGuest } from './client/credentials';
 import { type Login, openConnection } from './client/handshake';
 import { PipeTransport } from './client/pipe-transport';
 import { RecoveringChannelModel } from './client/recovering-model';
@@ -9,17 +9,20 @@ import type * as api from './client/types';
 import type { ChannelModel, Options, RecoveryOptions, SocketOptions } from './client/types';
 import { parseUrl } from './client/urls';
 import { findRoute, type Route, refusal, routeName } from './routes';
+import { isInUse } from './storage/in-use';
 
+/** A location, a URL, or amqplib's object with a URL's parts. */
 export type Url = string | Options.Connect;
 
-/**
- * Opens a connection to a broker in this process, such as `memory:` or `file:./data`, or to one on a network, such as
- * `amqp://host`. Calls with one location share one broker. No URL means `amqp://localhost`.
- */
+/** Opens a connection that is opened again whenever it is lost. Channels are not: make them in `recovery.setup`. */
 export function connect(
   url: Url,
   options: SocketOptions & { recovery: RecoveryOptions | true },
 ): Promise<api.RecoveringChannelModel>;
+/**
+ * Opens a connection to a broker in this process, such as `memory:` or `file:./data`, or to one on a network, such as
+ * `amqp://host`. Calls with one location share one broker. No URL means `amqp://localhost`.
+ */
 export function connect(url?: Url, options?: SocketOptions): Promise<ChannelModel>;
 export async function connect(
   url?: Url,
@@ -76,7 +79,7 @@ export function opener(given: Url | undefined, options: SocketOptions): () => Pr
 /** A test broker takes any password, and has no certificate from which to learn a name. */
 function connectByRoute(route: Route, login: Login): Promise<ChannelModel> {
   const isExternal = login.credentials.mechanism === 'EXTERNAL';
-  return openConnection(route(), isExternal ? { ...login, credentials: credentials.plain('guest', 'guest') } : login);
+  return openConnection(route(), isExternal ? { ...login, credentials: asGuest() } : login);
 }
 
 /** Whichever tab comes first owns the broker. If it goes before it has answered, this one tries again to be the owner. */
@@ -88,10 +91,10 @@ async function connectLocally(
     try {
       return await Broker.connectAt(location, options);
     } catch (error) {
-      if (!location.join || (error as { code?: unknown }).code !== 'LEVERET_IN_USE') throw error;
+      if (!location.join || !isInUse(error)) throw error;
     }
     const pipe = await location.join();
-    const login = { ...options, vhost: '/', credentials: credentials.plain('guest', 'guest') };
+    const login = { ...options, vhost: '/', credentials: asGuest() };
     if (pipe) return openConnection(new PipeTransport(pipe, false), login);
   }
 }

@@ -4,9 +4,9 @@ export {
   Broker,
   type BrokerEvents,
   type CheckOptions,
-  type InspectOptions,
   type LocalConnectOptions,
 } from './broker/broker';
+export type { InspectOptions } from './broker/inspector';
 export type { BrokerOptions } from './broker/options';
 export type {
   BrokerStats,

@@ -1,6 +1,7 @@
 // The URLs that `leveret/testing` has pointed at brokers in this process.
 import type { Transport } from './client/transport';
 import type { Address } from './client/urls';
+import { urlHost } from './net/url-host';
 
 /** Opens a transport to the broker, or throws if that is down. */
 export type Route = () => Transport;
@@ -11,8 +12,7 @@ const holder = globalThis as { [TABLE]?: Map<string, Route> };
 
 /** Equal for all spellings of one place. It holds no credentials, so errors can show it. */
 export function routeName({ protocol, host, port }: Address, vhost: string): string {
-  const shown = host.includes(':') ? `[${host}]` : host;
-  return `${protocol}//${shown.toLowerCase()}:${port}/${encodeURIComponent(vhost)}`;
+  return `${protocol}//${urlHost(host).toLowerCase()}:${port}/${encodeURIComponent(vhost)}`;
 }
 
 export function findRoute(name: string): Route | undefined {

@@ -39,6 +39,7 @@ export async function bundleWeb() {
       tsconfigRaw: {},
       alias: {
         '#platform': './js/src/web/platform.ts',
+        '#ports': './js/src/web/ports.ts',
         '#runtime': `./js/src/web/${runtime}.ts`,
         'node:buffer': 'buffer',
         'node:events': 'events',

@@ -65,3 +65,24 @@ test('a broker that is left open is noticed', () => {
   const { before, after } = run({ location: 'memory:', listens: true, brokers: 2, kept: 1 });
   assert.ok(after.objects > before.objects && after.descriptors > before.descriptors);
 });
+
+/** Prints how many of its closed listeners a broker that is still open keeps. */
+async function closeListeners() {
+  const { setTimeout: pause } = await import('node:timers/promises');
+  const { Broker } = await import('leveret');
+  const broker = await Broker.open('memory:');
+  async function listenAndClose() {
+    const listener = await broker.listen({ port: 0 });
+    await listener.close();
+    return new WeakRef(listener);
+  }
+  const watched = await Promise.all(Array.from({ length: 5 }, listenAndClose));
+  await pause();
+  globalThis.gc();
+  console.log(watched.filter((listener) => listener.deref()).length);
+  await broker.close();
+}
+
+test('a broker forgets its closed listeners', () => {
+  assert.equal(runNode(['--expose-gc', ...programArguments(closeListeners, {})]).trim(), '0');
+});

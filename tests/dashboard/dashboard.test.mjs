@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { after, before, describe, it } from 'node:test';
 import { declareMany, kill, may, openApi } from '../http/api.mjs';
 import { needsChromium, startChromium } from '../support/chromium.mjs';
+import { LowStorage } from '../support/disk.mjs';
 import { bodyOf, send } from '../support/observe.mjs';
 
 const markup = (place) => `"'><img src=x id=injected onerror=alert(1)><script>alert(2)</script>&amp;${place}`;
@@ -164,6 +165,21 @@ describe('the dashboard in Chromium', needsChromium(), () => {
     await page.locator('summary', { hasText: /^b/ }).waitFor();
   });
 
+  it('says that the disk is why publishers are blocked', async (t) => {
+    const { see, enter } = await open(t, { location: new LowStorage() });
+    await enter();
+    await see('Publishers are blocked. The disk is nearly full.');
+  });
+
+  it('says when a delayed message is due', async (t) => {
+    const { channel, see, tab, enter } = await open(t, { trace: true });
+    await channel.assertExchange('later', 'x-delayed-message', { arguments: { 'x-delayed-type': 'direct' } });
+    channel.publish('later', '', Buffer.from('a'), { headers: { 'x-delay': 40 * 86_400_000 } });
+    await enter();
+    await tab('Trace');
+    await see(/delayed for 960 h, until (09|10)\/02\/2030/);
+  });
+
   it('says that publishers are blocked, that a queue is gone, and that the broker is', async (t) => {
     const { broker, channel, connection, page, see, click, tab, enter } = await open(t, { memoryLimit: 100_000 });
     await enter();
@@ -171,7 +187,7 @@ describe('the dashboard in Chromium', needsChromium(), () => {
     await once(connection, 'blocked');
     await tab('Trace');
     await see('Tracing is off');
-    await see('Publishers are blocked');
+    await see(/Publishers are blocked. Messages take .* of memory/);
     await openQueue(page, 'jobs');
     await see('Gets messages from');
     await channel.deleteQueue('jobs');

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { describe, it } from 'node:test';
+import { LowStorage } from '../support/disk.mjs';
 import { send } from '../support/observe.mjs';
 import { needs } from '../support/outside.mjs';
 import { declareMany, openApi } from './api.mjs';
@@ -76,4 +77,31 @@ it('a broker that blocks publishers is alive, and fails the check for alarms', a
   assertHas(await get('/metrics'), 'connections_blocked 1');
   await channel.purgeQueue('jobs');
   assert.deepEqual(await statuses(), [200, 200]);
+});
+
+describe('the reason for blocking publishers is in the stats, the node and a metric', () => {
+  async function assertAlarms({ broker, get }, blocked, { memory, disk }) {
+    assert.equal((await broker.stats()).blocked, blocked);
+    const [node] = await get('/api/nodes');
+    assert.deepEqual([node.mem_alarm, node.disk_free_alarm], [memory, disk]);
+    assertHas(await get('/metrics'), `alarm{resource="memory"} ${+memory}`, `alarm{resource="disk"} ${+disk}`);
+  }
+
+  it('for memory, until there is room again', async (t) => {
+    const opened = await openApi(t, { memoryLimit: 100_000 });
+    send(opened.channel, 'jobs', ...Array(11).fill('x'.repeat(10_000)));
+    await assertAlarms(opened, 'low on memory', { memory: true, disk: false });
+    await opened.channel.purgeQueue('jobs');
+    await assertAlarms(opened, undefined, { memory: false, disk: false });
+  });
+
+  it('for a block that a test has asked for', async (t) => {
+    const opened = await openApi(t);
+    opened.broker.admin.setBlocked(true);
+    await assertAlarms(opened, 'low on memory', { memory: true, disk: false });
+  });
+
+  it('for the disk, before anyone has published', async (t) => {
+    await assertAlarms(await openApi(t, { location: new LowStorage() }), 'low on disk', { memory: false, disk: true });
+  });
 });

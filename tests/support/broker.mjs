@@ -8,9 +8,9 @@ export function onEachEngine(define) {
 }
 
 /** A private broker on a manual clock, which closes with the test, and a channel with the empty queue `jobs`. */
-export async function openBroker(t, options, queueOptions) {
-  const clock = options?.clock ?? new ManualClock(Date.UTC(2030, 0));
-  const broker = await Broker.open('memory:', { ...options, clock });
+export async function openBroker(t, { location = 'memory:', ...options } = {}, queueOptions) {
+  const clock = options.clock ?? new ManualClock(Date.UTC(2030, 0));
+  const broker = await Broker.open(location, { ...options, clock });
   t.after(() => broker.close());
   const connection = await broker.connect();
   const channel = await connection.createChannel();

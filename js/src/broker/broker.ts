@@ -1,9 +1,9 @@
 import { EventEmitter } from 'node:events';
-import { bindContext, diagnostics, loadBinding } from '#platform';
-import { credentials } from '../client/credentials';
+import { bindContext, loadBinding } from '#platform';
+import { asGuest } from '../client/credentials';
 import { openConnection } from '../client/handshake';
-import { isolate } from '../client/listeners';
 import type { ChannelModel, Emitter, SocketOptions } from '../client/types';
+import { isolate } from '../common/thrown';
 import { systemClock } from '../host/clock';
 import type { Binding, EngineName } from '../host/engine';
 import { Host } from '../host/host';
@@ -18,11 +18,13 @@ import { check, type OnProgress, salvage } from '../storage/copies';
 import { Driver } from '../storage/driver';
 import type { Survey } from '../storage/recovery';
 import type { Storage } from '../storage/storage';
+import { Announcer } from './announcer';
+import { type InspectOptions, Inspector } from './inspector';
 import { type Location, requireLocation, requireStorage } from './locations';
-import { type BrokerOptions, checkOptions, engineOptions } from './options';
-import type { BrokerStats, Drop, Hint, QueueInfo, Report, UnackedMessage, WaitingMessage } from './reports';
-import { toMessage } from './reports';
-import { type Life, type StepRow, type TraceFilter, toLives } from './trace';
+import { type BrokerOptions, checkOptions, engineOptions, limitsOf } from './options';
+import type { BrokerStats, Drop, Hint, QueueInfo, UnackedMessage, WaitingMessage } from './reports';
+import { withShared } from './shared';
+import type { Life, TraceFilter } from './trace';
 
 /** The events of a broker. */
 export interface BrokerEvents {
@@ -32,6 +34,7 @@ export interface BrokerEvents {
   hint: [hint: Hint];
   /** The broker has stopped, and its connections have ended with this error. */
   error: [error: Error];
+  /** It has closed or failed, and has let go of its ports and its storage. */
   close: [];
 }
 
@@ -41,14 +44,6 @@ export interface LocalConnectOptions extends Pick<SocketOptions, 'clientProperti
   vhost?: string;
 }
 
-/** The second argument of `peek` and `unacked`. */
-export interface InspectOptions {
-  /** `/` by default. */
-  vhost?: string;
-  /** The most messages to list. 1000 by default. */
-  limit?: number;
-}
-
 /** The last argument of `Broker.check` and `Broker.salvage`. */
 export interface CheckOptions extends Pick<BrokerOptions, 'engine'> {
   /** Told how many of the journal's bytes have been read. */
@@ -56,9 +51,6 @@ export interface CheckOptions extends Pick<BrokerOptions, 'engine'> {
 }
 
 const BrokerEmitter = EventEmitter as new () => Emitter<BrokerEvents>;
-
-/** The brokers that `connect` can find, by location. One stays here until it has let go of its storage. */
-const shared = new Map<string, Promise<Broker>>();
 
 /** A message broker in this process. */
 export class Broker extends BrokerEmitter {
@@ -71,13 +63,16 @@ export class Broker extends BrokerEmitter {
   /** @internal */
   readonly reception: Reception;
   private readonly host: Host;
+  private readonly inspector: Inspector;
+  private readonly announcer: Announcer;
   private readonly transports = new Set<LocalTransport>();
   private connectionCount = 0;
   private closing: Promise<void> | undefined;
   private closesWhenUnused = false;
   private tabs = 0;
   private stopServing: (() => void) | undefined;
-  private unshare = (): void => {};
+  /** @internal Called once it has let go of its storage. */
+  unshare = (): void => {};
 
   private constructor(
     binding: Binding,
@@ -85,14 +80,17 @@ export class Broker extends BrokerEmitter {
   ) {
     super();
     this.engine = binding.name;
-    this.host = new Host(binding.create(engineOptions(options, binding.name)), options.clock ?? systemClock, {
-      drops: bindContext(() => this.emitDrops()),
-      hints: bindContext(() => this.emitHints()),
+    const limits = limitsOf(options);
+    this.host = new Host(binding.create(engineOptions(options, limits, binding.name)), options.clock ?? systemClock, {
+      drops: bindContext(() => this.announcer.emitDrops()),
+      hints: bindContext(() => this.announcer.emitHints()),
       failed: (error) => this.onFailure(error),
     });
     this.admin = new Admin(this.host, options.guest ?? true);
-    this.reception = new Reception(this, this.host, options);
-    this.watchDropListeners();
+    this.reception = new Reception(this, this.host, limits);
+    this.inspector = new Inspector(this.host, () => this.catchUp());
+    this.announcer = new Announcer(this, this.host);
+    this.announcer.watchDropListeners();
   }
 
   /**
@@ -104,11 +102,12 @@ export class Broker extends BrokerEmitter {
     const place = requireLocation(location);
     const { key, storage } = place;
     checkOptions(options);
-    if (!key || key === 'memory:') return Broker.create(place, options);
-    return Broker.withShared(place, options, (broker, isNew) => {
+    const create = () => Broker.create(place, options);
+    if (!key || key === 'memory:') return create();
+    return withShared(key, create, (broker, isNew) => {
       if (isNew) return broker;
       // The storage refuses a second owner, and says who the first is.
-      if (storage) return Broker.create(place, options);
+      if (storage) return create();
       if (Object.values(options).every((value) => value === undefined)) return broker;
       throw new Error(`The broker at ${key} is open already, so it cannot take options. Open it before connecting.`);
     });
@@ -128,37 +127,17 @@ export class Broker extends BrokerEmitter {
 
   /** @internal Connects to the broker that everyone who names this location shares. */
   static connectAt(location: Location, options: LocalConnectOptions): Promise<ChannelModel> {
-    return Broker.withShared(location, {}, (broker, isNew) => {
+    const create = () => Broker.create(location, {});
+    return withShared(location.key as string, create, (broker, isNew) => {
       if (isNew && location.storage) broker.closesWhenUnused = true;
       return broker.connect(options);
     });
   }
 
-  /** `use` runs in the same tick as the check that the broker is not closing. */
-  private static async withShared<Result>(
-    location: Location,
-    options: BrokerOptions,
-    use: (broker: Broker, isNew: boolean) => Result | Promise<Result>,
-  ): Promise<Result> {
-    const key = location.key as string;
-    for (let opening = shared.get(key); opening; opening = shared.get(key)) {
-      const broker = await opening;
-      if (!broker.closing) return use(broker, false);
-      await broker.closing.catch(() => {});
-    }
-    const opening = Broker.create(location, options);
-    const unshare = () => void shared.delete(key);
-    shared.set(key, opening);
-    opening.catch(unshare);
-    const broker = await opening;
-    broker.unshare = unshare;
-    return use(broker, true);
-  }
-
   private static async create({ storage, serve }: Location, options: BrokerOptions): Promise<Broker> {
     const broker = new Broker(await loadBinding(options.engine), options);
     try {
-      if (storage) broker.recovered = (await Driver.open(broker.host, storage())).found;
+      if (storage) broker.recovered = await Driver.open(broker.host, storage());
       for (const name of options.vhosts ?? []) broker.admin.addVhost(name);
       broker.stopServing = serve?.((pipe, name) => broker.admitTab(pipe, name));
       return broker;
@@ -186,7 +165,7 @@ export class Broker extends BrokerEmitter {
       vhost,
       clientProperties,
       maxFrameSize: 0,
-      credentials: credentials.plain('guest', 'guest'),
+      credentials: asGuest(),
     });
   }
 
@@ -235,25 +214,23 @@ export class Broker extends BrokerEmitter {
   }
 
   /** Every queue, sorted by virtual host and name. */
-  async queues(): Promise<QueueInfo[]> {
-    const queues = await this.ask<QueueInfo[]>('queues');
-    const compare = (a: string, b: string) => Number(a > b) - Number(a < b);
-    return queues.sort((a, b) => compare(a.vhost, b.vhost) || compare(a.name, b.name));
+  queues(): Promise<QueueInfo[]> {
+    return this.inspector.queues();
   }
 
   /** Copies of a queue's ready messages, in delivery order. The queue is left as it is. */
-  async peek(queue: string, options?: InspectOptions): Promise<WaitingMessage[]> {
-    return (await this.look('peek', inspection(queue, options))).map(toMessage<WaitingMessage>);
+  peek(queue: string, options?: InspectOptions): Promise<WaitingMessage[]> {
+    return this.inspector.peek(queue, options);
   }
 
   /** Who holds which of a queue's messages, and for how long, oldest first. */
-  async unacked(queue: string, options?: InspectOptions): Promise<UnackedMessage[]> {
-    return (await this.look('unacked', inspection(queue, options))).map(toMessage<UnackedMessage>);
+  unacked(queue: string, options?: InspectOptions): Promise<UnackedMessage[]> {
+    return this.inspector.unacked(queue, options);
   }
 
   /** The broker's counters, with every drop by its reason. */
   stats(): Promise<BrokerStats> {
-    return this.ask('stats');
+    return this.inspector.stats();
   }
 
   /** Whether it was opened with the option `trace`. */
@@ -264,8 +241,7 @@ export class Broker extends BrokerEmitter {
   /** What happened to the latest messages, oldest first. It needs the option `trace`. */
   async trace(filter: TraceFilter = {}): Promise<Life[]> {
     if (!this.isTracing) throw new Error('Tracing is off. Open the broker with the option trace: true.');
-    if (filter.limit !== undefined) checkLimit(filter.limit);
-    return toLives(await this.ask<StepRow[]>('trace'), filter);
+    return this.inspector.trace(filter);
   }
 
   /** Writes a copy of everything stored so far to a new, empty location, while the broker goes on. */
@@ -293,9 +269,10 @@ export class Broker extends BrokerEmitter {
     return this.close();
   }
 
+  /** As for any emitter. The broker goes on noticing when `drop` gets a listener. */
   override removeAllListeners(...event: [(string | symbol)?]): this {
     super.removeAllListeners(...event);
-    this.watchDropListeners();
+    this.announcer.watchDropListeners();
     return this;
   }
 
@@ -343,69 +320,10 @@ export class Broker extends BrokerEmitter {
     await Promise.all([this.host.nextTurn(), ...[...this.transports].map((transport) => transport.flush())]);
   }
 
-  private async ask<Result>(name: string, args?: object): Promise<Result> {
-    await this.catchUp();
-    return this.host.request(name, args);
-  }
-
-  /** Messages that are on disk are read first. Under a fast consumer, the list may end at the first that is not in yet. */
-  private async look(name: string, args: object): Promise<Report[]> {
-    for (let tries = 1; ; tries++) {
-      const reports = await this.ask<Report[] | undefined>(name, { ...args, partial: tries > 8 });
-      if (reports) return reports;
-      await this.host.driver?.sync();
-      await this.host.nextTurn();
-      await this.host.driver?.settled();
-    }
-  }
-
-  /** Drops are always counted, but copying them out is worth it only for a listener. */
-  private watchDropListeners(): void {
-    this.off('newListener', this.onNewListener).on('newListener', this.onNewListener);
-    this.off('removeListener', this.onRemoveListener).on('removeListener', this.onRemoveListener);
-  }
-
-  private readonly onNewListener = (event: string): void => {
-    if (event === 'drop') this.reportDrops(true);
-  };
-
-  private readonly onRemoveListener = (event: string): void => {
-    if (event === 'drop') this.reportDrops(this.listenerCount('drop') > 0);
-  };
-
-  private reportDrops(enabled: boolean): void {
-    if (!this.host.isStopped) this.host.order('reportDrops', { enabled });
-  }
-
-  private emitDrops(): void {
-    for (const drop of this.host.request<Report[]>('drops')) isolate(() => this.emit('drop', toMessage(drop)));
-  }
-
-  private emitHints(): void {
-    for (const { link, ...hint } of this.host.request<(Hint & { link?: number })[]>('hints')) {
-      // Those about a queue close no channel.
-      if (hint.queue === undefined)
-        this.host.links.get(link as number)?.peer.advise?.(hint.channel as number, hint.text);
-      diagnostics.hint.publish(hint);
-      isolate(() => this.emit('hint', hint));
-    }
-  }
-
   private onFailure(error: Error): void {
     // Its connections have the error too, and a broker that `connect` opened has nobody to listen.
     if (this.listenerCount('error') > 0) isolate(() => this.emit('error', error));
     if (this.closing) this.host.driver?.release(error).catch(() => {});
     else this.closing = this.release(error).catch(() => {});
   }
-}
-
-function inspection(queue: string, { vhost = '/', limit = 1000 }: InspectOptions = {}): object {
-  if (typeof queue !== 'string') throw new TypeError("The queue's name must be a string");
-  if (typeof vhost !== 'string') throw new TypeError("Option 'vhost' must be a string");
-  return { queue, vhost, limit: checkLimit(limit) };
-}
-
-function checkLimit(limit: number): number {
-  if (!(limit >= 0)) throw new TypeError("Option 'limit' must be a number, 0 or more");
-  return Math.floor(Math.min(limit, 2 ** 31 - 1));
 }

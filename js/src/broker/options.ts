@@ -1,7 +1,11 @@
-import { availableMemory, randomWords } from '#platform';
+import { availableMemory } from '#platform';
+import { refuseUnknownOptions } from '../common/options';
+import { randomWords } from '../common/random';
+import { LONGEST_TIMER } from '../common/timers';
 import type { Clock } from '../host/clock';
 import { encodeOptions } from '../host/control';
 import type { EngineName } from '../host/engine';
+import type { Limits } from '../server/listener';
 
 /** The options of `Broker.open`. Sizes are in bytes and times in milliseconds. */
 export interface BrokerOptions {
@@ -64,31 +68,34 @@ const RULES: Record<keyof BrokerOptions, Rule> = {
   frameMax: integer(4096, 512 << 10),
   channelMax: integer(1, 65535),
   maxConnections: integer(1, 1_000_000),
-  handshakeTimeout: integer(1, 2 ** 31 - 1),
+  handshakeTimeout: integer(1, LONGEST_TIMER),
   heartbeat: integer(0, 65535),
   vhosts: ['an array of names', (value) => Array.isArray(value) && value.every((name) => typeof name === 'string')],
 };
 
 export function checkOptions(options: BrokerOptions): void {
   if (typeof options !== 'object' || options === null) throw new TypeError('The options must be an object');
+  refuseUnknownOptions(options, Object.keys(RULES));
   for (const [name, value] of Object.entries(options)) {
-    if (!Object.hasOwn(RULES, name)) {
-      throw new TypeError(`Unknown option '${name}'. The options are ${Object.keys(RULES).join(', ')}.`);
-    }
     const [expected, accepts] = RULES[name as keyof BrokerOptions];
     if (value !== undefined && !accepts(value)) throw new TypeError(`Option '${name}' must be ${expected}`);
   }
 }
 
-export function largestMessage(options: BrokerOptions): number {
-  return options.maxMessageSize ?? Math.min(Math.floor(availableMemory() / 32), 16 << 20);
+export function limitsOf({
+  handshakeTimeout = 10_000,
+  maxConnections = 10_000,
+  maxMessageSize,
+}: BrokerOptions): Limits {
+  const largestMessage = maxMessageSize ?? Math.min(Math.floor(availableMemory() / 32), 16 << 20);
+  return { handshakeTimeout, maxConnections, largestMessage };
 }
 
 /** Twice this, which is where publishes are refused, still leaves room in wasm's 4 GiB. */
 const WASM_MEMORY_LIMIT = 1.5 * 2 ** 30;
 
 /** The `Options` of `engine/src/lib.rs`. */
-export function engineOptions(options: BrokerOptions, engine: EngineName): Uint8Array {
+export function engineOptions(options: BrokerOptions, limits: Limits, engine: EngineName): Uint8Array {
   const memoryLimit = options.memoryLimit ?? Math.min(Math.floor(availableMemory() / 4), 2 ** 30);
   if (engine === 'wasm' && memoryLimit > WASM_MEMORY_LIMIT) {
     throw new RangeError(`Option 'memoryLimit' can be at most ${WASM_MEMORY_LIMIT} on the wasm engine`);
@@ -99,7 +106,9 @@ export function engineOptions(options: BrokerOptions, engine: EngineName): Uint8
     seed: { ...randomWords(4) },
     memoryLimit,
     memoryMargin: Math.min(Math.floor(availableMemory() / 8), 64 << 20),
-    maxMessageSize: largestMessage(options),
+    maxMessageSize: limits.largestMessage,
+    handshakeTimeout: limits.handshakeTimeout,
+    maxConnections: limits.maxConnections,
     traceSteps: trace === true ? 10_000 : trace || 0,
   });
 }

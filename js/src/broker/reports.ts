@@ -13,33 +13,46 @@ export interface QueueInfo {
   ready: number;
   /** Messages that consumers hold. */
   unacked: number;
+  /** How many are subscribed now. */
   consumers: number;
   /** The sum of the ready bodies' sizes. */
   readyBytes: number;
   /** Dead letters that an `at-least-once` queue keeps until their exchange can take them. */
   parked: number;
+  /** From `x-queue-type`. */
   type: 'classic' | 'quorum';
+  /** Whether it outlives a restart. */
   durable: boolean;
+  /** Whether it belongs to one connection, and ends with that. */
   exclusive: boolean;
+  /** Whether it is deleted when its last consumer leaves. */
   autoDelete: boolean;
+  /** As it was declared, without what a policy adds. */
   arguments: Record<string, unknown>;
   /** The name of the policy that applies. */
   policy?: string;
+  /** Messages that it has accepted. */
   enqueued: number;
+  /** Deliveries and gets, with the repeated ones. */
   delivered: number;
+  /** Those of `delivered` that were repeats. */
   redelivered: number;
+  /** Messages that were acknowledged, or delivered with `noAck`. */
   acked: number;
 }
 
 /** A copy of a message inside the broker, shaped like a delivery. */
 export interface SeenMessage {
+  /** How it was routed. */
   fields: { exchange: string; routingKey: string };
   properties: MessageProperties;
+  /** The body. */
   content: Buffer;
 }
 
 /** A message in a queue. */
 export interface WaitingMessage extends SeenMessage {
+  /** How it was routed, and whether a consumer may have seen it before. */
   fields: { exchange: string; routingKey: string; redelivered: boolean };
   /** Milliseconds of its TTL that are left. */
   expiresIn?: number;
@@ -49,9 +62,11 @@ export interface WaitingMessage extends SeenMessage {
 export interface UnackedMessage extends WaitingMessage {
   /** The client's `connection_name`, or a name that the broker gave it. */
   connection: string;
+  /** The channel's number on that connection. */
   channel: number;
   /** Missing for a message from `get`. */
   consumerTag?: string;
+  /** What an ack on that channel must name. */
   deliveryTag: number;
   /** Milliseconds since its delivery. */
   heldFor: number;
@@ -81,29 +96,38 @@ export interface Drop extends SeenMessage {
 
 /** The broker's counters since it started. */
 export interface BrokerStats {
+  /** Messages that clients have published, routed or not. */
   published: number;
+  /** Messages that went on to a dead-letter exchange. */
   deadLettered: number;
   /** Messages that wait in delayed exchanges now. */
   delayed: number;
+  /** With those that have closed since. */
   connectionsOpened: number;
+  /** With those that have closed since. */
   channelsOpened: number;
+  /** Discarded messages, counted whether or not anyone listens for `drop`. */
   dropped: Record<DropReason, number>;
   /** Why publishers are blocked now, if they are. */
   blocked?: 'low on memory' | 'low on disk';
   /** Bytes that messages take. */
   memoryUsed: number;
+  /** The `memoryUsed` past which publishers are blocked. */
   memoryLimit: number;
 }
 
 /** Advice on a likely mistake in a program that uses the broker. */
 export interface Hint {
+  /** The kind of mistake. Match on this, not on `text`. */
   code: 'double_ack' | 'wrong_channel' | 'stalled_consumer' | 'requeue_loop' | 'dead_letter_lost';
   /** What happened, and what to look for. */
   text: string;
   vhost: string;
+  /** Missing if it is about a channel alone. */
   queue?: string;
   /** The client's `connection_name`, or a name that the broker gave it. */
   connection?: string;
+  /** The channel's number on that connection. */
   channel?: number;
 }
 

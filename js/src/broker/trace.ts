@@ -8,15 +8,18 @@ export interface LifeStep extends Partial<Pick<Drop, 'reason' | 'deadLetterFailu
   at: number;
   /** When a delay ends, in the same way. */
   due?: number;
+  /** The client's `connection_name`, or a name that the broker gave it. Missing if no client had a part. */
   connection?: string;
+  /** The channel's number on that connection. */
   channel?: number;
+  /** Who got a delivery. Missing for a `get`. */
   consumerTag?: string;
 }
 
 /** What happened to one published message, in every queue that it reached. */
 export interface Life {
   vhost: string;
-  /** These are missing if the trace has only steps for which the message was on disk. */
+  /** This and the next four are missing if the trace has only steps for which the message was on disk. */
   exchange?: string;
   routingKey?: string;
   messageId?: string;
@@ -29,10 +32,13 @@ export interface Life {
 
 /** The argument of `broker.trace`. A life must match all that is given. */
 export interface TraceFilter {
+  /** All virtual hosts by default. */
   vhost?: string;
   /** It has a step in this queue. */
   queue?: string;
+  /** The whole property, not a part of it. */
   messageId?: string;
+  /** The whole property, not a part of it. */
   correlationId?: string;
   /** The most lives to list, which are the newest. 1000 by default. */
   limit?: number;

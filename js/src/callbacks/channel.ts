@@ -1,6 +1,6 @@
 // The promise API's channels, with callbacks in place of their promises.
 import { Channel, ConfirmChannel } from '../client/channel';
-import { isolate } from '../client/listeners';
+import { isolate } from '../common/thrown';
 import type { Callback } from './types';
 
 /** How many arguments come before each method's callback. */

@@ -2,6 +2,7 @@ import type { Buffer } from 'node:buffer';
 import { EventEmitter } from 'node:events';
 import type { Channel } from '../client/channel';
 import type { ChannelModel } from '../client/channel-model';
+import { CONNECTION_EVENTS } from '../client/events';
 import { divert, emitGuarded } from '../client/listeners';
 import { RecoveringChannelModel } from '../client/recovering-model';
 import type * as api from '../client/types';
@@ -11,7 +12,6 @@ import type { Callback, Connection, RecoveringConnection, RecoveryOptions } from
 
 type CreateArguments = [Callback<Channel>?] | [api.ChannelOptions | undefined, Callback<Channel>];
 
-const CONNECTION_EVENTS = ['error', 'blocked', 'unblocked', 'update-secret-ok'];
 const RECOVERY_EVENTS = ['disconnect', 'connect-failed', 'reconnect-scheduled', 'reconnect-failed'];
 
 abstract class Model<Inner extends ChannelModel | RecoveringChannelModel> extends EventEmitter {

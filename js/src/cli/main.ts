@@ -1,6 +1,6 @@
 // The `leveret` command.
 import { parseArgs } from 'node:util';
-import { toError } from '../client/errors';
+import { toError } from '../common/thrown';
 import { type Call, type Command, EXIT, type Option, UsageError } from './command';
 import { check } from './commands/check';
 import { definitions } from './commands/definitions';

@@ -2,6 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Broker } from '../broker/broker';
 import type { BrokerOptions } from '../broker/options';
+import { isInUse } from '../storage/in-use';
 import { EXIT } from './command';
 import type { Terminal } from './terminal';
 
@@ -26,7 +27,7 @@ export async function openOrTakeOver(
         return await Broker.open(location, options);
       } catch (thrown) {
         const { code = '', message } = thrown as NodeJS.ErrnoException;
-        if (reason === undefined ? code !== 'LEVERET_IN_USE' : LASTING.includes(code)) throw thrown;
+        if (reason === undefined ? !isInUse(thrown) : LASTING.includes(code)) throw thrown;
         if (message !== reason) terminal.note(`Waiting to take over. ${message}`);
         reason = message;
       }

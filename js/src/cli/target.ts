@@ -4,7 +4,8 @@ import * as http from 'node:http';
 import * as https from 'node:https';
 import { buffer } from 'node:stream/consumers';
 import { Broker } from '../broker/broker';
-import { toError } from '../client/errors';
+import { GUEST } from '../client/credentials';
+import { toError } from '../common/thrown';
 import { Caller } from '../node/http/caller';
 import { HttpError, Reply } from '../node/http/route';
 import { findRoute, runRoute } from '../node/http/router';
@@ -80,7 +81,7 @@ async function askStore({ options }: Call, { method, path, body }: Encoded, crea
   }
   const broker = await Broker.open(toLocation(options.data as string));
   try {
-    const caller = new Caller(broker, { name: 'guest', tags: ['administrator'] }, true);
+    const caller = new Caller(broker, { name: GUEST, tags: ['administrator'] }, true);
     return await runRoute(findRoute(method, path), { broker, caller, body });
   } catch (thrown) {
     if (thrown instanceof HttpError) return thrown.toReply();
@@ -92,7 +93,7 @@ async function askStore({ options }: Call, { method, path, body }: Encoded, crea
 
 async function askServer({ options }: Call, { method, path, body }: Encoded): Promise<Reply> {
   const url = serverUrl((options.url as string | undefined) ?? DEFAULT_URL);
-  const { user, password } = loginOf(options) ?? { user: 'guest', password: 'guest' };
+  const { user, password } = loginOf(options) ?? { user: GUEST, password: GUEST };
   const request = (url.protocol === 'https:' ? https : http).request(url, {
     method,
     path: url.pathname.replace(/(\/api)?\/?$/, '') + path,

@@ -1,16 +1,11 @@
 // All that the command prints passes through here, so that no name or path can steer a terminal.
+
+import { printable } from '../common/printable';
 import type { OnProgress } from '../storage/copies';
 
-/** Control characters, line breaks, and the marks that reorder text. */
-const UNSAFE = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
 const CLEAR_LINE = '\r\x1b[K';
 /** In milliseconds. Work that ends sooner shows no progress. */
 const REDRAW_INTERVAL = 200;
-
-/** The escapes are JSON's, so JSON text keeps its meaning. */
-export function printable(line: string): string {
-  return line.replace(UNSAFE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
-}
 
 export const grouped = (count: number): string => count.toLocaleString('en-US');
 

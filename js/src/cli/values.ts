@@ -1,7 +1,7 @@
 // Reads the values of options, and the files that they name.
 import { readFileSync } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
-import { toError } from '../client/errors';
+import { toError } from '../common/thrown';
 import { type Call, type Option, UsageError } from './command';
 
 type Options = Call['options'];

@@ -2,6 +2,7 @@ import type { Buffer } from 'node:buffer';
 import { EventEmitter } from 'node:events';
 import { Channel, ConfirmChannel } from './channel';
 import type { Connection } from './connection';
+import { CONNECTION_EVENTS } from './events';
 import { emitGuarded } from './listeners';
 import type * as api from './types';
 
@@ -9,7 +10,7 @@ import type * as api from './types';
 export class ChannelModel extends EventEmitter implements api.ChannelModel {
   constructor(readonly connection: Connection) {
     super();
-    for (const event of ['error', 'close', 'blocked', 'unblocked', 'update-secret-ok']) {
+    for (const event of [...CONNECTION_EVENTS, 'close']) {
       connection.on(event, (...args) => emitGuarded(this, event, ...args));
     }
   }

@@ -11,6 +11,7 @@ import type { ConfirmCallback, ConsumeMessage, GetMessage, Message, Options, Rep
 
 const MULTIPLE = 1;
 
+/** What `createChannel` resolves to. `types.ts` documents it. */
 export class Channel extends EventEmitter implements api.Channel {
   protected readonly session: Session;
 
@@ -179,6 +180,7 @@ export class Channel extends EventEmitter implements api.Channel {
   }
 }
 
+/** What `createConfirmChannel` resolves to. `types.ts` documents it. */
 export class ConfirmChannel extends Channel implements api.ConfirmChannel {
   override async open(): Promise<this> {
     await super.open();

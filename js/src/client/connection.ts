@@ -1,13 +1,14 @@
 import { Buffer } from 'node:buffer';
 import { EventEmitter } from 'node:events';
 import { bindContext } from '#platform';
+import { isolate, toError } from '../common/thrown';
 import * as methods from '../protocol/methods';
 import { type Fields, type Method, methodWithId, readFields, writeMethod } from '../protocol/methods';
 import { Reader } from '../protocol/reader';
 import { FRAME_END, FRAME_OVERHEAD } from '../protocol/writer';
-import { CONNECTION_FORCED, describeClose, REPLY_SUCCESS, Shutdown, toError } from './errors';
+import { CONNECTION_FORCED, describeClose, REPLY_SUCCESS, Shutdown } from './errors';
 import { Heartbeat } from './heartbeat';
-import { emitGuarded, isolate } from './listeners';
+import { emitGuarded } from './listeners';
 import { Outbox } from './outbox';
 import { Session } from './session';
 import type { Endpoint, Transport } from './transport';

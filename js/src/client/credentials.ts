@@ -5,6 +5,7 @@ import type { Credentials } from './types';
 
 /** The ways to log in, for the `credentials` option of `connect`. */
 export const credentials = {
+  /** A name and a password, as a URL gives them. */
   plain: (username: string, password: string): Required<Credentials> => ({
     mechanism: 'PLAIN',
     response: () => Buffer.from(`\0${username}\0${password}`),
@@ -12,6 +13,7 @@ export const credentials = {
     password,
   }),
 
+  /** A name and a password in an AMQP table, for servers that ask for that form. */
   amqplain: (username: string, password: string): Required<Credentials> => ({
     mechanism: 'AMQPLAIN',
     response: () => {
@@ -26,3 +28,8 @@ export const credentials = {
   /** Logs in as the subject of the TLS client certificate. */
   external: (): Credentials => ({ mechanism: 'EXTERNAL', response: () => Buffer.alloc(0) }),
 };
+
+/** The built-in user's name, which is also its password. */
+export const GUEST = 'guest';
+
+export const asGuest = (): Credentials => credentials.plain(GUEST, GUEST);

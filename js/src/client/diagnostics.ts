@@ -3,9 +3,13 @@ import type { Channel, ConsumeMessage, Options } from './types';
 
 /** The context on the tracing channel `leveret:publish`. */
 export interface PublishContext {
+  /** The one that publishes. */
   readonly channel: Channel;
+  /** Empty for `sendToQueue`. */
   readonly exchange: string;
+  /** The queue's name for `sendToQueue`. */
   readonly routingKey: string;
+  /** The caller's own bytes, not a copy. */
   readonly content: Uint8Array;
   /** A `start` subscriber may replace these, to add headers. */
   options: Options.Publish | undefined;
@@ -13,9 +17,11 @@ export interface PublishContext {
 
 /** The context on the tracing channel `leveret:deliver`, around each call of a consumer. */
 export interface DeliverContext {
+  /** The consumer's. */
   readonly channel: Channel;
   /** As it was given to `consume`. */
   readonly queue: string;
+  /** The same object that the consumer gets. */
   readonly message: ConsumeMessage;
 }
 

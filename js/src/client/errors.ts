@@ -2,6 +2,7 @@ import type { Fields } from '../protocol/methods';
 
 /** Thrown when a channel or a connection is used after it has begun to close. */
 export class IllegalOperationError extends Error {
+  /** As in amqplib, so that code which tests for it works with both. */
   declare name: 'IllegalOperationError';
   /** Why, and from where, it was closed. */
   stackAtStateChange: string | undefined;
@@ -62,8 +63,4 @@ export function describeClose({ replyCode, replyText }: Fields): string {
 export function channelError(lead: string, close: Fields): Error {
   const { replyCode: code, classId, methodId } = close;
   return Object.assign(new Error(`${lead} ${describeClose(close)}`), { code, classId, methodId });
-}
-
-export function toError(thrown: unknown): Error {
-  return thrown instanceof Error ? thrown : new Error(String(thrown));
 }

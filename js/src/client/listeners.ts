@@ -18,14 +18,3 @@ export function divert(emitter: EventEmitter, thrown: unknown, event: string): v
   if (emitter.listenerCount('handler-error') === 0) throw thrown;
   nextTask(() => emitter.emit('handler-error', thrown, event));
 }
-
-/** Runs users' code. What it throws becomes an uncaught exception without unwinding the caller. */
-export function isolate(run: () => void): void {
-  try {
-    run();
-  } catch (thrown) {
-    nextTask(() => {
-      throw thrown;
-    });
-  }
-}

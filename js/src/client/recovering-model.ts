@@ -1,14 +1,13 @@
 import type { Buffer } from 'node:buffer';
 import { EventEmitter } from 'node:events';
 import { nextTask, startTimer } from '#platform';
-import { deferred } from '../deferred';
-import { toError } from './errors';
-import { divert, emitGuarded, isolate } from './listeners';
+import { deferred } from '../common/deferred';
+import { isolate, toError } from '../common/thrown';
+import { LONGEST_TIMER } from '../common/timers';
+import { CONNECTION_EVENTS } from './events';
+import { divert, emitGuarded } from './listeners';
 import type * as api from './types';
 import type { ChannelModel, RecoveryOptions } from './types';
-
-const LONGEST_TIMER = 2 ** 31 - 1;
-const FORWARDED = ['blocked', 'unblocked', 'error', 'update-secret-ok'];
 
 /** A connection that is opened again whenever it is lost. `types.ts` documents it. */
 export class RecoveringChannelModel extends EventEmitter implements api.RecoveringChannelModel {
@@ -120,7 +119,7 @@ export class RecoveringChannelModel extends EventEmitter implements api.Recoveri
     this.attempts = 0;
     // The point of recovery is to outlive errors, so one that nobody listens for must not end the process.
     const isHeard = (event: string) => this.model === model && this.listenerCount(event) > 0;
-    for (const event of FORWARDED) model.on(event, (...args) => isHeard(event) && this.notify(event, ...args));
+    for (const event of CONNECTION_EVENTS) model.on(event, (...args) => isHeard(event) && this.notify(event, ...args));
     model.on('handler-error', (thrown, event) => isolate(() => divert(this, thrown, event)));
     model.on('close', (error = new Error('Connection closed')) => {
       if (this.model !== model) return;

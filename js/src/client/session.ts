@@ -1,5 +1,6 @@
 import { Buffer } from 'node:buffer';
 import { diagnostics } from '#platform';
+import { toError } from '../common/thrown';
 import { readToCopy } from '../protocol/exact-headers';
 import { readDeliver, readProperties, writeSettle } from '../protocol/messages';
 import * as methods from '../protocol/methods';
@@ -7,7 +8,7 @@ import { type Fields, type Method, methodWithId, readFields, writeMethod } from 
 import type { Reader } from '../protocol/reader';
 import { Confirms } from './confirms';
 import type { Connection } from './connection';
-import { channelError, INTERNAL_ERROR, REPLY_SUCCESS, Shutdown, toError } from './errors';
+import { channelError, INTERNAL_ERROR, REPLY_SUCCESS, Shutdown } from './errors';
 import { divert, emitGuarded } from './listeners';
 import { Publisher } from './publisher';
 import type { Channel, ConsumeMessage, Message, MessageProperties, Options } from './types';

@@ -1,6 +1,6 @@
 // amqplib's two ways of naming a broker on a network.
 import { Buffer } from 'node:buffer';
-import { credentials } from './credentials';
+import { asGuest, credentials } from './credentials';
 import type { Login } from './handshake';
 import type { Options, SocketOptions } from './types';
 
@@ -32,7 +32,7 @@ export function parseUrl(
     credentials:
       options.credentials ??
       parts.credentials ??
-      credentials.plain(isGuest ? 'guest' : (username ?? ''), isGuest ? 'guest' : (password ?? '')),
+      (isGuest ? asGuest() : credentials.plain(username ?? '', password ?? '')),
     clientProperties: options.clientProperties,
     locale: parts.locale,
   };

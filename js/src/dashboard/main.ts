@@ -31,16 +31,20 @@ const TABS = new Map([
 const banner = (...text: Child[]) => h('p', { class: 'banner' }, text);
 
 function blockage({ blocked, stats }: Summary): Child {
-  if (stats && stats.memoryUsed > stats.memoryLimit) {
+  const because = (...why: Child[]) => banner(h('b', {}, 'Publishers are blocked. '), why);
+  if (stats?.blocked === 'low on disk')
+    return because('The disk is nearly full. Free some space, or consume or purge messages.');
+  if (stats?.blocked === 'low on memory') {
     const use = `Messages take ${bytes(stats.memoryUsed)} of memory, and the limit is ${bytes(stats.memoryLimit)}.`;
-    return banner(h('b', {}, 'Publishers are blocked. '), use, ' Consume or purge some.');
+    return because(use, ' Consume or purge some.');
   }
+  // Only users who may monitor get the broker's stats.
   const which = h(
     'a',
     { href: linkTo('connections', { sort: 'isBlocked', sort_reverse: 'true' }) },
     counted(blocked, 'connection'),
   );
-  return blocked > 0 && banner(h('b', {}, 'Publishers are blocked. '), 'The broker is holding back ', which, '.');
+  return blocked > 0 && because('The broker is holding back ', which, '.');
 }
 
 class Dashboard {

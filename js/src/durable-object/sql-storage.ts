@@ -1,3 +1,4 @@
+import { inUseError } from '../storage/in-use';
 import { fillFromRows, toRows } from '../storage/rows';
 import type { Layout, Segment, Storage } from '../storage/storage';
 import type { ObjectStorage } from './state';
@@ -32,9 +33,7 @@ export class DurableObjectStorage implements Storage {
 
   /** Takes ownership, and lists the segments. */
   async open({ create }: { create: boolean }): Promise<{ segments: Segment[]; layout: Layout }> {
-    if (owned.has(this.storage)) {
-      throw Object.assign(new Error(`${this.name} is in use by another broker`), { code: 'LEVERET_IN_USE' });
-    }
+    if (owned.has(this.storage)) throw inUseError(`${this.name} is in use by another broker`);
     if (this.run("SELECT 1 FROM sqlite_master WHERE name = 'leveret_journal'").length === 0) {
       if (!create) throw new Error(`There is no journal in ${this.name}`);
       // One integer key holds the segment and the offset, so a row costs one write and no index.

@@ -1,4 +1,5 @@
 import { elapsed, startTimer, wallTime } from '#platform';
+import { LONGEST_TIMER } from '../common/timers';
 
 /** A broker, as its clock sees it. */
 export interface Sleeper {
@@ -23,8 +24,6 @@ export interface Clock {
   now(): number;
   alarm(sleeper: Sleeper): Alarm;
 }
-
-const LONGEST_TIMER = 2 ** 31 - 1;
 
 export const systemClock: Clock = {
   monotonic: elapsed,

@@ -1,7 +1,7 @@
 import type { Buffer } from 'node:buffer';
 import { elapsed, nextTask } from '#platform';
-import { toError } from '../client/errors';
 import type { Gauge, Sink } from '../client/outbox';
+import { toError } from '../common/thrown';
 import type { Driver } from '../storage/driver';
 import { Blocks } from './blocks';
 import { type Alarm, type Clock, systemClock } from './clock';

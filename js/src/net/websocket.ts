@@ -1,9 +1,10 @@
 import type { Buffer } from 'node:buffer';
 import type { Address } from '../client/urls';
+import { urlHost } from './url-host';
 
 /** The login is left out: it goes into the AMQP handshake, and not into a header that proxies log. */
 export function webSocketUrl({ protocol, host, port, path }: Address): string {
-  return `${protocol}//${host.includes(':') ? `[${host}]` : host}:${port}${path}`;
+  return `${protocol}//${urlHost(host)}:${port}${path}`;
 }
 
 /** Cuts whole frames into messages of about this size, never inside a frame, which some clients cannot join. */

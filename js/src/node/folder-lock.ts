@@ -1,6 +1,7 @@
 // An advisory lock of the system's, which ends with the process that holds it however that ends.
 import { closeSync, constants, existsSync, openSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { inUseError } from '../storage/in-use';
 import { loadAddon } from './bindings';
 
 /** Flags that Node passes on but does not name. */
@@ -61,5 +62,5 @@ function inUse(folder: string, owner: string): Error {
     `The folder ${folder} is in use by ${owner.trim() || 'another broker'}. Only one broker can own a folder. ` +
     "To share it within a process, call connect() with the same location. To share it between processes, run 'leveret " +
     "serve' or broker.listen() in one, and connect the others to its amqp:// URL.";
-  return Object.assign(new Error(text), { code: 'LEVERET_IN_USE' });
+  return inUseError(text);
 }

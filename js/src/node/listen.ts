@@ -2,9 +2,11 @@
 import { lookup } from 'node:dns/promises';
 import { once } from 'node:events';
 import * as net from 'node:net';
-import type { TLSSocket } from 'node:tls';
+import { refuseUnknownOptions } from '../common/options';
 import type { Pipe } from '../net/pipe';
+import { urlHost } from '../net/url-host';
 import type { Listener, ListenOptions, Origin, Service, Visitor } from '../server/listener';
+import { isLoopback, originOf } from './origin';
 import { SocketPipe } from './pipes';
 import { startTimer } from './real-time';
 
@@ -14,22 +16,8 @@ const SURPLUS_SOCKETS = 128;
 const GRACE = 3000;
 const OPTIONS = ['port', 'host', 'tls', 'protocol', 'origins'];
 
-export function isLoopback(address = ''): boolean {
-  return address === '::1' || (/^(::ffff:)?127\./.test(address) && net.isIP(address) !== 0);
-}
-
-export function originOf(socket: net.Socket): Origin {
-  const subject = (socket as TLSSocket).authorized ? (socket as TLSSocket).getPeerCertificate().subject : undefined;
-  return {
-    name: `${socket.remoteAddress}:${socket.remotePort} -> ${socket.localAddress}:${socket.localPort}`,
-    isLoopback: isLoopback(socket.remoteAddress),
-    identity: typeof subject?.CN === 'string' ? subject.CN : undefined,
-  };
-}
-
 export async function listen(service: Service, options: ListenOptions): Promise<Listener> {
-  const unknown = Object.keys(options).find((name) => !OPTIONS.includes(name));
-  if (unknown) throw new TypeError(`Unknown option '${unknown}'. The options are ${OPTIONS.join(', ')}.`);
+  refuseUnknownOptions(options, OPTIONS);
   const { host = '127.0.0.1', protocol = 'amqp' } = options;
   const tls = options.tls && { handshakeTimeout: service.handshakeTimeout, ...options.tls };
   if (tls?.requestCert && !(tls.ca || tls.pfx || tls.SNICallback)) {
@@ -62,7 +50,7 @@ export async function listen(service: Service, options: ListenOptions): Promise<
   // Running out of descriptors fails one accept, and must not end the program.
   server.on('error', (error) => process.emitWarning(error));
   const { port } = server.address() as net.AddressInfo;
-  const shown = { '0.0.0.0': '127.0.0.1', '::': '[::1]' }[host] ?? (net.isIPv6(host) ? `[${host}]` : host);
+  const shown = urlHost({ '0.0.0.0': '127.0.0.1', '::': '::1' }[host] ?? host);
   let closing: Promise<void> | undefined;
   const close = async (): Promise<void> => {
     const closed = once(server.close(), 'close');

@@ -2,13 +2,13 @@
 import { AsyncResource } from 'node:async_hooks';
 import { Buffer } from 'node:buffer';
 import { totalmem } from 'node:os';
-import type { Listener, ListenOptions, Service } from '../server/listener';
 
 export { loadBinding } from './bindings';
 export { diagnostics } from './diagnostics';
 export { schemes } from './locations';
 export { openPipe } from './pipes';
 export { elapsed, nextTask, startTimer, wallTime } from './real-time';
+export { warn } from './warn';
 
 /** Makes `run` keep the async context that is current now. */
 export function bindContext<A = void, B = void, C = void>(run: (a: A, b: B, c: C) => void): (a: A, b: B, c: C) => void {
@@ -34,16 +34,6 @@ export function availableMemory(): number {
   return Math.min(totalmem(), process.constrainedMemory?.() || Infinity);
 }
 
-/** Unpredictable 32-bit numbers. */
-export function randomWords(count: number): number[] {
-  return Array.from(crypto.getRandomValues(new Uint32Array(count)));
-}
-
-/** Tells the operator of something that needs no action from the program. */
-export function warn(text: string, code: string): void {
-  process.emitWarning(text, { type: 'LeveretWarning', code });
-}
-
 const exitHooks = new Set<() => void>();
 
 function runExitHooks(): void {
@@ -67,8 +57,3 @@ export const cryptography = {
     );
   },
 };
-
-export function listen(service: Service, options: ListenOptions): Promise<Listener> {
-  const loaded: typeof import('./listen') = require('./listen');
-  return loaded.listen(service, options);
-}

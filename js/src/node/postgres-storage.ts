@@ -1,10 +1,12 @@
 import { Buffer } from 'node:buffer';
+import { inUseError } from '../storage/in-use';
 import type { Layout, Segment, Storage } from '../storage/storage';
-import { startTimer, warn } from './platform';
 import { requireDurable, requireDurableServer } from './postgres-durability';
 import { type Row, Session, type Statement } from './postgres-session';
 import * as sql from './postgres-statements';
 import type { PostgresAddress } from './postgres-url';
+import { startTimer } from './real-time';
+import { warn } from './warn';
 
 const LAYOUT: Layout = { segmentSize: 8 << 20, sectorSize: 0, reserve: 0 };
 /** The most bytes that one statement writes or reads. PostgreSQL's messages and Node's strings have limits. */
@@ -148,9 +150,7 @@ export class PostgresStorage implements Storage {
     if (locked === 't') return;
     const [owner] = await this.writer.query(sql.FIND_OWNER, [this.id]);
     const who = owner ? `${owner.application_name || 'a client'} (PostgreSQL backend ${owner.pid})` : 'another broker';
-    throw Object.assign(new Error(`${this.name} is in use by ${who}. Only one broker can own a journal.`), {
-      code: 'LEVERET_IN_USE',
-    });
+    throw inUseError(`${this.name} is in use by ${who}. Only one broker can own a journal.`);
   }
 
   /**

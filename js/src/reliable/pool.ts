@@ -1,5 +1,5 @@
-import { toError } from '../client/errors';
 import type { ConfirmChannel, Options } from '../client/types';
+import { toError } from '../common/thrown';
 import { type Clock, systemClock } from '../host/clock';
 import { toBuffer, wholeNumber } from './checks';
 import { Limiter } from './limiter';

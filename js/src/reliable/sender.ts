@@ -1,9 +1,9 @@
 // Publishing with a verdict: only an ack without a return counts as confirmed.
 
 import type { Buffer } from 'node:buffer';
-import { toError } from '../client/errors';
 import type { Channel, ChannelModel, ConfirmChannel, Message, Options } from '../client/types';
-import { type Deferred, deferred } from '../deferred';
+import { type Deferred, deferred } from '../common/deferred';
+import { toError } from '../common/thrown';
 import type { Clock } from '../host/clock';
 import { exactHeaders } from '../protocol/exact-headers';
 import { blockOf } from './blocking';

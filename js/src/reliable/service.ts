@@ -1,8 +1,7 @@
 // What relays, workers and forwarders share: a loop that outlives faults, until it is stopped.
 import { EventEmitter } from 'node:events';
 import { warn } from '#platform';
-import { toError } from '../client/errors';
-import { isolate } from '../client/listeners';
+import { isolate, toError } from '../common/thrown';
 import type { Clock } from '../host/clock';
 import { Signal } from './waiting';
 

@@ -1,6 +1,6 @@
 import { Buffer } from 'node:buffer';
-import { toError } from '../client/errors';
 import type { Channel, ConsumeMessage, Emitter } from '../client/types';
+import { toError } from '../common/thrown';
 import { type Clock, systemClock } from '../host/clock';
 import { blockOf } from './blocking';
 import { MAX_PREFETCH, shortText, wholeNumber } from './checks';

@@ -1,13 +1,18 @@
 import { Buffer } from 'node:buffer';
 import type { QueueInfo } from '../broker/reports';
+import { GUEST } from '../client/credentials';
+import { refuseUnknownOptions } from '../common/options';
 import type { Host } from '../host/host';
 import type { Table } from '../protocol/tables';
 import { hashPassword, type PasswordHash, Passwords } from './passwords';
 
-/** Regular expressions for the names of what a user may declare and delete, publish to, and consume from. */
+/** A user's rights in one virtual host, as regular expressions for names. */
 export interface Permission {
+  /** The queues and exchanges that they may declare and delete. Empty matches none, here and below. */
   configure: string;
+  /** The exchanges that they may publish to, and the destinations that they may bind. */
   write: string;
+  /** The queues that they may consume from and purge, and the exchanges that they may bind from. */
   read: string;
 }
 
@@ -51,6 +56,16 @@ export class Admin {
 
   queue(vhost: string, name: string): QueueInfo | undefined {
     return this.host.request('queue', { vhost, name });
+  }
+
+  /** The user's row of `settings`. The built-in guest has none. */
+  user(name: string): Table | undefined {
+    return this.host.request<Table[]>('user', { name })[0];
+  }
+
+  /** The engine has no request for one user's, so this reads every setting. */
+  permissionsOf(name: string): Setting[] {
+    return this.list('settings').filter(({ user }) => user === name) as Setting[];
   }
 
   /** Throws, naming the cause, if `set` would refuse it for what it says. */
@@ -108,7 +123,7 @@ export class Admin {
 
   /** Whether anyone could log in from another machine. */
   get hasOwnUser(): boolean {
-    return this.list('settings').some(({ kind, name }) => kind === 'user' && name !== 'guest');
+    return this.list('settings').some(({ kind, name }) => kind === 'user' && name !== GUEST);
   }
 
   async setUser(name: string, password: string, options: UserOptions = {}): Promise<void> {
@@ -116,10 +131,9 @@ export class Admin {
       throw new TypeError("A user's name must be a string that is not empty");
     if (typeof password !== 'string' || password === '')
       throw new TypeError('A password must be a string that is not empty');
-    const unknown = Object.keys(options).find((key) => key !== 'permissions' && key !== 'tags');
-    if (unknown) throw new TypeError(`Unknown option '${unknown}'. The options are permissions, tags.`);
+    refuseUnknownOptions(options, ['permissions', 'tags']);
     const hash = await hashPassword(password);
-    const [existing] = this.host.request<Table[]>('user', { name });
+    const existing = this.user(name);
     const { tags = existing?.tags ?? [], permissions = existing ? undefined : { '/': EVERYTHING } } = options;
     if (!Array.isArray(tags)) throw new TypeError("Option 'tags' must be an array of names");
     const grants = Object.entries(permissions ?? {}).map(
@@ -129,7 +143,7 @@ export class Admin {
     // Adding a virtual host can still be refused, so it comes before any change to the user.
     for (const grant of grants) this.addVhost(grant.vhost as string);
     this.set({ kind: 'user', name, ...hash, tags });
-    for (const old of this.list('settings')) if (permissions && old.user === name) this.unset(old as Setting);
+    if (existing && permissions) for (const old of this.permissionsOf(name)) this.unset(old);
     for (const grant of grants) this.set(grant);
     await this.sync();
   }
@@ -141,10 +155,10 @@ export class Admin {
     isLoopback: boolean,
     isWaiting = (): boolean => true,
   ): Promise<User | undefined> {
-    const [user] = this.host.request<Table[]>('user', { name });
-    if (name === 'guest' && !(isLoopback && this.allowsGuest)) return undefined;
-    if (name === 'guest' && !user) {
-      return password && Buffer.from(password).toString() === 'guest' ? { name, tags: ['administrator'] } : undefined;
+    const user = this.user(name);
+    if (name === GUEST && !(isLoopback && this.allowsGuest)) return undefined;
+    if (name === GUEST && !user) {
+      return password && Buffer.from(password).toString() === GUEST ? { name, tags: ['administrator'] } : undefined;
     }
     this.passwords ??= new Passwords();
     const hash = user?.password_hash ? (user as unknown as PasswordHash) : NOBODY;

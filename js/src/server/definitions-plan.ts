@@ -1,6 +1,6 @@
 // Turns a file of definitions into the changes that it asks for, and a list of what cannot be honoured.
 import { Buffer } from 'node:buffer';
-import { toError } from '../client/errors';
+import { toError } from '../common/thrown';
 import type { Table } from '../protocol/tables';
 import type { Admin, Setting } from './admin';
 import { Entry, isBlank } from './definitions-entry';

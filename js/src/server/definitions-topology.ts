@@ -1,7 +1,7 @@
 // Declares exchanges, queues and bindings as any client would.
 import type { Broker } from '../broker/broker';
-import { toError } from '../client/errors';
 import type { Channel, ChannelModel } from '../client/types';
+import { toError } from '../common/thrown';
 import type { Table } from '../protocol/tables';
 
 export interface Queue {

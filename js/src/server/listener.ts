@@ -18,6 +18,7 @@ export interface ListenOptions {
 
 /** An open port. */
 export interface Listener {
+  /** The one that it got, which matters after asking for 0. */
   port: number;
   /** What `connect` takes. For the HTTP port it starts with `ws:` or `wss:`. */
   url: string;
@@ -42,12 +43,16 @@ export interface Visitor {
   dismiss(reason: string): void;
 }
 
-/** What a listener needs of its broker. */
-export interface Service {
-  broker: Broker;
+/** The bounds that both the engine and the ports keep. */
+export interface Limits {
   /** Milliseconds. */
   handshakeTimeout: number;
   maxConnections: number;
   largestMessage: number;
+}
+
+/** What a listener needs of its broker. */
+export interface Service extends Limits {
+  broker: Broker;
   accept(pipe: Pipe, origin: Origin): Visitor;
 }

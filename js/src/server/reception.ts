@@ -1,10 +1,10 @@
-import { listen, startTimer } from '#platform';
+import { startTimer } from '#platform';
+import { listen } from '#ports';
 import type { Broker } from '../broker/broker';
-import { type BrokerOptions, largestMessage } from '../broker/options';
 import { TICK } from '../host/engine';
 import type { Host } from '../host/host';
 import type { Pipe } from '../net/pipe';
-import type { Listener, ListenOptions, Origin, Visitor } from './listener';
+import type { Limits, Listener, ListenOptions, Origin, Visitor } from './listener';
 import { type Caller, PipePeer } from './pipe-peer';
 
 /** A broker's listeners, and the clients that come to it through pipes. */
@@ -16,16 +16,17 @@ export class Reception {
   constructor(
     private readonly broker: Broker,
     private readonly host: Host,
-    private readonly options: BrokerOptions,
+    private readonly limits: Limits,
   ) {}
 
   listen(options: ListenOptions): Promise<Listener> {
-    const { handshakeTimeout = 10_000, maxConnections = 10_000 } = this.options;
     const accept = (pipe: Pipe, origin: Origin) => this.acceptRemote(pipe, origin);
-    const limits = { handshakeTimeout, maxConnections, largestMessage: largestMessage(this.options) };
-    const opening = listen({ broker: this.broker, ...limits, accept }, options);
+    const forget = () => this.listeners.delete(opening);
+    const opening: Promise<Listener> = listen({ broker: this.broker, ...this.limits, accept }, options).then(
+      (listener) => ({ ...listener, close: () => listener.close().finally(forget) }),
+    );
     this.listeners.add(opening);
-    opening.catch(() => this.listeners.delete(opening));
+    opening.catch(forget);
     return opening;
   }
 
@@ -52,7 +53,7 @@ export class Reception {
       pipe.destroy();
       return { closed: Promise.resolve(), dismiss() {} };
     }
-    const mostUnsent = (8 << 20) + 2 * largestMessage(this.options);
+    const mostUnsent = (8 << 20) + 2 * this.limits.largestMessage;
     const { link, closed } = new PipePeer(this.host, pipe, caller, mostUnsent);
     return { closed, dismiss: (reason) => link.isClosed || this.host.order('forceClose', { link: link.id, reason }) };
   }

@@ -1,18 +1,11 @@
 import { Buffer } from 'node:buffer';
 import { elapsed, onExit, startTimer, warn } from '#platform';
-import { toError } from '../client/errors';
+import { toError } from '../common/thrown';
 import type { Host } from '../host/host';
 import { copy } from './copies';
+import type { Operation } from './operation';
 import { damageError, describeFlaw, type Survey, survey } from './recovery';
 import type { Layout, Segment, Storage } from './storage';
-
-/** The `Operation` of `engine/src/journal/mod.rs`. A truncation has its size as `offset`. */
-export interface Operation {
-  op: 'write' | 'read' | 'truncate' | 'remove';
-  segment: number;
-  offset: number;
-  length: number;
-}
 
 /** Milliseconds between looks at the free space. */
 const FREE_INTERVAL = 250;
@@ -46,7 +39,7 @@ export class Driver {
   ) {}
 
   /** Recovers the storage into the host's broker. If that fails, the storage is closed and unchanged. */
-  static async open(host: Host, storage: Storage): Promise<{ driver: Driver; found: Survey }> {
+  static async open(host: Host, storage: Storage): Promise<Survey> {
     const { segments, layout } = await storage.open({ create: true });
     const driver = new Driver(host, storage, layout);
     try {
@@ -64,7 +57,7 @@ export class Driver {
       }
       storage.watch?.((error) => driver.fail(error));
       if (storage.writeSync) driver.stopHearingExit = onExit(() => driver.finishAtExit());
-      return { driver, found };
+      return found;
     } catch (error) {
       await driver.release();
       throw error;

@@ -1,7 +1,7 @@
 // Reads a whole journal through an engine: to open it, to check it, or to salvage it.
 import { Buffer } from 'node:buffer';
 import type { Host } from '../host/host';
-import type { Operation } from './driver';
+import type { Operation } from './operation';
 import type { Layout, Segment, Storage } from './storage';
 
 /** The segment whose presence marks a backup or a salvage that did not finish. */
@@ -12,10 +12,13 @@ const PIECES_AHEAD = 4;
 
 /** A stretch of a journal that is not what was written. */
 export interface Flaw {
+  /** The `id` of the segment that it is in. */
   segment: number;
+  /** Bytes from that segment's start. */
   offset: number;
   /** In bytes, or 0 if that is not known. */
   length: number;
+  /** What is wrong there, in words. */
   problem: string;
 }
 

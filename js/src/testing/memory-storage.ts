@@ -1,3 +1,4 @@
+import { inUseError } from '../storage/in-use';
 import { fillFromRows, type Row } from '../storage/rows';
 import type { Layout, Segment, Storage } from '../storage/storage';
 
@@ -7,6 +8,7 @@ const sizeOf = (rows: Row[]): number => (rows.at(-1)?.offset ?? 0) + (rows.at(-1
 
 /** A storage that lasts as long as this object. Brokers can open it one after another. */
 export class MemoryStorage implements Storage {
+  /** What messages call it. */
   readonly name = 'a MemoryStorage';
   /** Each segment's writes, which never change. Missing until the store is created. */
   private stored: Map<number, Row[]> | undefined;
@@ -19,25 +21,27 @@ export class MemoryStorage implements Storage {
     return copy;
   }
 
+  /** Takes ownership, and lists the segments. Rejects while another broker has it. */
   async open({ create }: { create: boolean }): Promise<{ segments: Segment[]; layout: Layout }> {
-    if (this.isOwned) {
-      throw Object.assign(new Error('This MemoryStorage is in use by another broker'), { code: 'LEVERET_IN_USE' });
-    }
+    if (this.isOwned) throw inUseError('This MemoryStorage is in use by another broker');
     if (!this.stored && !create) throw new Error('No broker has used this MemoryStorage yet');
     this.stored ??= new Map();
     this.isOwned = true;
     return { segments: [...this.stored].map(([id, rows]) => ({ id, size: sizeOf(rows) })), layout: LAYOUT };
   }
 
+  /** Appends a copy of the bytes. */
   async write(segment: number, offset: number, bytes: Uint8Array): Promise<void> {
     if (offset === 0) this.stored?.set(segment, []);
     this.rows(segment).push({ offset, bytes: new Uint8Array(bytes) });
   }
 
+  /** Fills `into` from what has been written. */
   async read(segment: number, offset: number, into: Uint8Array): Promise<void> {
     fillFromRows(into, offset, this.rows(segment));
   }
 
+  /** Cuts a segment to this size. */
   async truncate(segment: number, size: number): Promise<void> {
     const kept = this.rows(segment)
       .filter(({ offset }) => offset < size)
@@ -45,10 +49,12 @@ export class MemoryStorage implements Storage {
     this.stored?.set(segment, kept);
   }
 
+  /** Deletes a segment. */
   async remove(segment: number): Promise<void> {
     this.stored?.delete(segment);
   }
 
+  /** Gives up ownership, and keeps the contents for the next broker. */
   async close(): Promise<void> {
     this.isOwned = false;
   }

@@ -1,9 +1,10 @@
-import { Broker, type InspectOptions, type LocalConnectOptions } from '../broker/broker';
+import { Broker, type LocalConnectOptions } from '../broker/broker';
+import type { InspectOptions } from '../broker/inspector';
 import type { BrokerOptions } from '../broker/options';
 import type { BrokerStats, Drop, Hint, QueueInfo, UnackedMessage, WaitingMessage } from '../broker/reports';
-import { printable } from '../cli/terminal';
 import type { ChannelModel } from '../client/types';
 import { parseUrl } from '../client/urls';
+import { printable } from '../common/printable';
 import type { Url } from '../connect';
 import { addRoute, refusal, routeName } from '../routes';
 import type { Listener, ListenOptions } from '../server/listener';
@@ -55,6 +56,7 @@ export class TestBroker {
     private readonly hintMode: string,
   ) {}
 
+  /** Starts a new, empty one, which shares nothing with any other. */
   static async open(options: TestBrokerOptions = {}): Promise<TestBroker> {
     const { url, clock = new ManualClock(Date.now()), hints = 'warn', ...rest } = options;
     if (!HINT_MODES.includes(hints)) throw new TypeError("Option 'hints' must be 'warn', 'fail' or 'quiet'");
@@ -70,6 +72,7 @@ export class TestBroker {
     return broker;
   }
 
+  /** Advance it to fire TTLs, delays and timeouts. Throws with `clock: 'system'`. */
   get clock(): ManualClock {
     if (!this.options.clock) throw new Error("This test broker was opened with clock: 'system'");
     return this.options.clock as ManualClock;
@@ -105,6 +108,7 @@ export class TestBroker {
     return unroute;
   }
 
+  /** Opens a connection as `guest`. While the broker is stopped, it rejects with `ECONNREFUSED`. */
   async connect(options?: LocalConnectOptions): Promise<ChannelModel> {
     return this.reachable().connect(options);
   }
@@ -120,18 +124,22 @@ export class TestBroker {
     });
   }
 
+  /** Every queue, sorted by virtual host and name. */
   async queues(): Promise<QueueInfo[]> {
     return this.current.queues();
   }
 
+  /** Copies of a queue's ready messages, in delivery order. The queue is left as it is. */
   async peek(queue: string, options?: InspectOptions): Promise<WaitingMessage[]> {
     return this.current.peek(queue, options);
   }
 
+  /** Who holds which of a queue's messages, and for how long, oldest first. */
   async unacked(queue: string, options?: InspectOptions): Promise<UnackedMessage[]> {
     return this.current.unacked(queue, options);
   }
 
+  /** The counters since the latest start. */
   async stats(): Promise<BrokerStats> {
     return this.current.stats();
   }
@@ -141,6 +149,7 @@ export class TestBroker {
     return this.current.trace(...filter);
   }
 
+  /** Resolves when the broker has nothing left to do now. It does not wait for timers, or for consumers' own work. */
   async idle(): Promise<void> {
     return this.current.idle();
   }
@@ -158,6 +167,7 @@ export class TestBroker {
     return this.inject(({ admin }) => admin.setBlocked(true));
   }
 
+  /** Undoes `block`. */
   unblock(): Promise<void> {
     return this.inject(({ admin }) => admin.setBlocked(false));
   }
@@ -182,6 +192,7 @@ export class TestBroker {
     return this.inTurn(() => this.comeUp());
   }
 
+  /** `stop` and then `start`. Connections end, and only durable state is left. */
   restart(options?: StopOptions): Promise<void> {
     return this.inTurn(() => this.goDown(options).then(() => this.comeUp()));
   }

@@ -1,3 +1,4 @@
+import { inUseError } from '../storage/in-use';
 import { fillFromRows, type Row, toRows } from '../storage/rows';
 import type { Layout, Segment, Storage } from '../storage/storage';
 import { ownerLock, takeLock } from './locks';
@@ -60,7 +61,7 @@ export class IndexedDbStorage implements Storage {
     const letGo = await takeLock(ownerLock(this.store), () => this.onLost(this.deposed()));
     if (!letGo) {
       const text = `${this.name} is in use by another tab or worker. Use connect('${this.name}'), which shares its broker.`;
-      throw Object.assign(new Error(text), { code: 'LEVERET_IN_USE' });
+      throw inUseError(text);
     }
     this.letGo = letGo;
     try {

@@ -9,7 +9,6 @@ import type { Address } from '../client/urls';
 import type { Binding, EngineName } from '../host/engine';
 import { wasmBinding } from '../host/wasm';
 import type { Pipe } from '../net/pipe';
-import type { Listener } from '../server/listener';
 import { openWebSocket } from './websocket-pipe';
 
 export { availableMemory, schemes } from '#runtime';
@@ -62,10 +61,6 @@ export function allocate(size: number): Buffer {
 const silent = { isOn: () => false, trace: <Result>(run: () => Result) => run() };
 export const diagnostics: Diagnostics = { publish: silent, deliver: silent, hint: { publish() {} } };
 
-export function randomWords(count: number): number[] {
-  return Array.from(crypto.getRandomValues(new Uint32Array(count)));
-}
-
 export function warn(text: string, code: string): void {
   console.warn(`[${code}] ${text}`);
 }
@@ -92,8 +87,4 @@ export async function loadBinding(name?: EngineName): Promise<Binding> {
 export async function openPipe(address: Address, _options: SocketOptions, signal: AbortSignal): Promise<Pipe> {
   if (address.protocol.startsWith('ws')) return openWebSocket(address, signal);
   throw new Error(`An ${address.protocol} URL needs TCP, which this runtime lacks. Use a ws: or wss: URL.`);
-}
-
-export async function listen(): Promise<Listener> {
-  throw new Error('This runtime cannot open a port');
 }

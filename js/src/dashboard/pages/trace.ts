@@ -22,7 +22,7 @@ const WORDS: Record<Step['step'], [label: string, place: string, tone?: string]>
 };
 
 function stepLine(one: Step, life: Life) {
-  const { step, at, queue, connection, channel, consumerTag, reason, deadLetterFailure } = one;
+  const { step, at, due, queue, connection, channel, consumerTag, reason, deadLetterFailure } = one;
   const [label, place, tone] = WORDS[step];
   return h(
     'li',
@@ -33,6 +33,7 @@ function stepLine(one: Step, life: Life) {
       {},
       tag(label, tone),
       queue !== undefined && [` ${place} `, queueLink(life.vhost, queue)],
+      due !== undefined && [` for ${duration(due - at)}`, quiet(`, until ${new Date(due).toLocaleString('en-GB')}`)],
       reason && `: ${explain(reason, deadLetterFailure)}`,
       connection !== undefined && quiet(step === 'delivered' ? ' to ' : ' by ', named(connection)),
       channel !== undefined && quiet(`, channel ${channel}`),

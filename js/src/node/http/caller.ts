@@ -37,8 +37,7 @@ export class Caller {
   /** Whether they may see the names and counts in a virtual host. */
   sees(vhost: unknown): boolean {
     if (this.has('monitoring')) return true;
-    const own = () => this.broker.admin.list('settings').filter(({ user }) => user === this.user.name);
-    this.vhosts ??= new Set(own().map((permission) => permission.vhost));
+    this.vhosts ??= new Set(this.broker.admin.permissionsOf(this.user.name).map((permission) => permission.vhost));
     return this.vhosts.has(vhost);
   }
 

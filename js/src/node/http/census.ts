@@ -37,6 +37,12 @@ export const sum = <Row>(rows: Row[], amountOf: (row: Row) => unknown): number =
 
 export const isBlocked = ({ state }: Table): boolean => state === 'blocked';
 
+/** `blocked` names only the disk when both are short. */
+export const alarmsOf = ({ blocked, memoryUsed, memoryLimit }: BrokerStats) => ({
+  memory: blocked === 'low on memory' || memoryUsed > memoryLimit,
+  disk: blocked === 'low on disk',
+});
+
 export class Census {
   private latest: Promise<Count> | undefined;
   private goodUntil = 0;

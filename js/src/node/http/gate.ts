@@ -2,7 +2,7 @@
 import type { IncomingMessage } from 'node:http';
 import { isIP } from 'node:net';
 import type { ListenOptions } from '../../server/listener';
-import { isLoopback } from '../listen';
+import { isLoopback } from '../origin';
 import { HttpError } from './route';
 
 const ORIGIN = /^[a-z][a-z\d+.-]*:\/\/[^/?#@*\s]+\/?$/i;

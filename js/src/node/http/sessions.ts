@@ -1,6 +1,7 @@
 // Tokens that stand for a login, so that a page need not keep a password. They are not cookies: a browser would send
 // those by itself, and to every other port of the host.
 import { randomBytes } from 'node:crypto';
+import { GUEST } from '../../client/credentials';
 import type { Admin, User } from '../../server/admin';
 
 /** Milliseconds without a request after which a session ends. */
@@ -39,10 +40,10 @@ export class Sessions {
     const { name, hash, usedAt } = session;
     if (Date.now() - usedAt > IDLE_LIMIT || hash !== this.hashOf(name)) return void this.close(token);
     session.usedAt = Date.now();
-    return this.admin.logIn(name, hash === undefined ? Buffer.from('guest') : undefined, isLoopback);
+    return this.admin.logIn(name, hash === undefined ? Buffer.from(GUEST) : undefined, isLoopback);
   }
 
   private hashOf(user: string): unknown {
-    return this.admin.list('settings').find(({ kind, name }) => kind === 'user' && name === user)?.password_hash;
+    return this.admin.user(user)?.password_hash;
   }
 }

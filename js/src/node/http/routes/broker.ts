@@ -1,8 +1,9 @@
 // The broker as a whole: its health, its totals, its virtual hosts and its definitions.
 import { version } from '../../../../../package.json';
 import type { Broker } from '../../../broker/broker';
-import { toError } from '../../../client/errors';
+import { toError } from '../../../common/thrown';
 import type { DefinitionsSource } from '../../../server/definitions-file';
+import { alarmsOf } from '../census';
 import { type Call, Fields, found, HttpError, LARGE_BODY, Reply, type Route } from '../route';
 import { connectionsOf } from './connections';
 import { exchangesOf } from './exchanges';
@@ -79,7 +80,7 @@ async function putVhost(call: Call) {
   if (findVhost(call)) return undefined;
   refusable(() => admin.addVhost(vhost));
   // As in RabbitMQ, its creator may use it. The built-in guest needs no permission for that.
-  if (admin.list('settings').some(({ kind, name }) => kind === 'user' && name === user)) {
+  if (admin.user(user)) {
     admin.set({ kind: 'permission', user, vhost, configure: '.*', write: '.*', read: '.*' });
   }
   await admin.sync();
@@ -102,14 +103,16 @@ function health({ broker }: Call): Reply {
 }
 
 async function nodes({ broker }: Call) {
-  const { memoryUsed, memoryLimit } = await broker.stats();
+  const stats = await broker.stats();
+  const alarms = alarmsOf(stats);
   return [
     {
       name: NODE,
       running: true,
-      mem_used: memoryUsed,
-      mem_limit: memoryLimit,
-      mem_alarm: memoryUsed > memoryLimit,
+      mem_used: stats.memoryUsed,
+      mem_limit: stats.memoryLimit,
+      mem_alarm: alarms.memory,
+      disk_free_alarm: alarms.disk,
       partitions: [],
     },
   ];

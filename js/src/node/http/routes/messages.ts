@@ -1,5 +1,5 @@
 import { isUtf8 } from 'node:buffer';
-import type { InspectOptions } from '../../../broker/broker';
+import type { InspectOptions } from '../../../broker/inspector';
 import type { WaitingMessage } from '../../../broker/reports';
 import type { ConfirmChannel, Options } from '../../../client/types';
 import type { Table } from '../../../protocol/tables';

@@ -1,7 +1,7 @@
 // Prometheus's text format.
 import { version } from '../../../../../package.json';
 import type { QueueInfo } from '../../../broker/reports';
-import { type Census, type Count, isBlocked, sum } from '../census';
+import { alarmsOf, type Census, type Count, isBlocked, sum } from '../census';
 import { Reply, type Route, wholeNumber } from '../route';
 import type { Connection } from './connections';
 
@@ -45,6 +45,9 @@ function brokerFamilies({ queues, exchanges, connections, stats }: Count): strin
     .map(
       ({ vhost, name, messages_delayed }): Sample => [labelled({ vhost, exchange: name }), Number(messages_delayed)],
     );
+  const alarms = Object.entries(alarmsOf(stats)).map(
+    ([resource, isOn]): Sample => [labelled({ resource }), Number(isOn)],
+  );
   const channels = sum(connections as Connection[], (connection) => connection.channels.length);
   const gauges = QUEUE_FAMILIES.filter(([name]) => !name.endsWith('_total'));
   return [
@@ -59,6 +62,7 @@ function brokerFamilies({ queues, exchanges, connections, stats }: Count): strin
     family('queues', 'Queues.', queues.length),
     family('memory_used_bytes', 'The memory that messages take.', stats.memoryUsed),
     family('memory_limit_bytes', 'The memory past which publishers are blocked.', stats.memoryLimit),
+    family('alarm', '1 while publishers are blocked for want of this resource.', alarms),
     family('exchange_messages_delayed', 'Messages that wait in a delayed-message exchange.', delays),
     ...gauges.map(([name, help, key]) => {
       const total = sum(queues, (queue) => queue[key]);

@@ -1,0 +1,45 @@
+import type { EventEmitter } from 'node:events';
+import { diagnostics } from '#platform';
+import { isolate } from '../common/thrown';
+import type { Host } from '../host/host';
+import { type Hint, type Report, toMessage } from './reports';
+
+/** Turns the engine's drops and hints into a broker's events. */
+export class Announcer {
+  constructor(
+    private readonly broker: EventEmitter,
+    private readonly host: Host,
+  ) {}
+
+  /** Drops are always counted, but copying them out is worth it only for a listener. */
+  watchDropListeners(): void {
+    this.broker.off('newListener', this.onNewListener).on('newListener', this.onNewListener);
+    this.broker.off('removeListener', this.onRemoveListener).on('removeListener', this.onRemoveListener);
+  }
+
+  private readonly onNewListener = (event: string): void => {
+    if (event === 'drop') this.reportDrops(true);
+  };
+
+  private readonly onRemoveListener = (event: string): void => {
+    if (event === 'drop') this.reportDrops(this.broker.listenerCount('drop') > 0);
+  };
+
+  private reportDrops(enabled: boolean): void {
+    if (!this.host.isStopped) this.host.order('reportDrops', { enabled });
+  }
+
+  emitDrops(): void {
+    for (const drop of this.host.request<Report[]>('drops')) isolate(() => this.broker.emit('drop', toMessage(drop)));
+  }
+
+  emitHints(): void {
+    for (const { link, ...hint } of this.host.request<(Hint & { link?: number })[]>('hints')) {
+      // Those about a queue close no channel.
+      if (hint.queue === undefined)
+        this.host.links.get(link as number)?.peer.advise?.(hint.channel as number, hint.text);
+      diagnostics.hint.publish(hint);
+      isolate(() => this.broker.emit('hint', hint));
+    }
+  }
+}

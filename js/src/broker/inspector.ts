@@ -1,0 +1,77 @@
+import type { Host } from '../host/host';
+import {
+  type BrokerStats,
+  type QueueInfo,
+  type Report,
+  toMessage,
+  type UnackedMessage,
+  type WaitingMessage,
+} from './reports';
+import { type Life, type StepRow, type TraceFilter, toLives } from './trace';
+
+/** The second argument of `peek` and `unacked`. */
+export interface InspectOptions {
+  /** `/` by default. */
+  vhost?: string;
+  /** The most messages to list. 1000 by default. */
+  limit?: number;
+}
+
+/** Looks into a broker, and changes nothing. `Broker` documents each look. */
+export class Inspector {
+  /** @param catchUp Awaited before each look, so that it shows what clients have sent. */
+  constructor(
+    private readonly host: Host,
+    private readonly catchUp: () => Promise<void>,
+  ) {}
+
+  async queues(): Promise<QueueInfo[]> {
+    const queues = await this.ask<QueueInfo[]>('queues');
+    const compare = (a: string, b: string) => Number(a > b) - Number(a < b);
+    return queues.sort((a, b) => compare(a.vhost, b.vhost) || compare(a.name, b.name));
+  }
+
+  async peek(queue: string, options?: InspectOptions): Promise<WaitingMessage[]> {
+    return (await this.look('peek', inspection(queue, options))).map(toMessage<WaitingMessage>);
+  }
+
+  async unacked(queue: string, options?: InspectOptions): Promise<UnackedMessage[]> {
+    return (await this.look('unacked', inspection(queue, options))).map(toMessage<UnackedMessage>);
+  }
+
+  stats(): Promise<BrokerStats> {
+    return this.ask('stats');
+  }
+
+  async trace(filter: TraceFilter): Promise<Life[]> {
+    if (filter.limit !== undefined) checkLimit(filter.limit);
+    return toLives(await this.ask<StepRow[]>('trace'), filter);
+  }
+
+  private async ask<Result>(name: string, args?: object): Promise<Result> {
+    await this.catchUp();
+    return this.host.request(name, args);
+  }
+
+  /** Messages that are on disk are read first. Under a fast consumer, the list may end at the first that is not in yet. */
+  private async look(name: string, args: object): Promise<Report[]> {
+    for (let tries = 1; ; tries++) {
+      const reports = await this.ask<Report[] | undefined>(name, { ...args, partial: tries > 8 });
+      if (reports) return reports;
+      await this.host.driver?.sync();
+      await this.host.nextTurn();
+      await this.host.driver?.settled();
+    }
+  }
+}
+
+function inspection(queue: string, { vhost = '/', limit = 1000 }: InspectOptions = {}): object {
+  if (typeof queue !== 'string') throw new TypeError("The queue's name must be a string");
+  if (typeof vhost !== 'string') throw new TypeError("Option 'vhost' must be a string");
+  return { queue, vhost, limit: checkLimit(limit) };
+}
+
+function checkLimit(limit: number): number {
+  if (!(limit >= 0)) throw new TypeError("Option 'limit' must be a number, 0 or more");
+  return Math.floor(Math.min(limit, 2 ** 31 - 1));
+}

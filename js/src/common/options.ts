@@ -1,0 +1,5 @@
+/** A misspelt option would otherwise leave its default in force without a word. */
+export function refuseUnknownOptions(options: object, known: string[]): void {
+  const unknown = Object.keys(options).find((name) => !known.includes(name));
+  if (unknown !== undefined) throw new TypeError(`Unknown option '${unknown}'. The options are ${known.join(', ')}.`);
+}
