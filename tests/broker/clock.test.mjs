@@ -20,6 +20,24 @@ test('a clock refuses what is no time', async () => {
 });
 
 onEachEngine((engine) => {
+  test('a get finds the message behind 50,000 that have expired', async (t) => {
+    const { broker, clock, connection, channel } = await openBroker(t, { engine });
+    const other = await connection.createChannel();
+    // Only the head of a queue expires, so this one keeps the others in place.
+    send(channel, 'jobs', 'first');
+    for (let i = 0; i < 50_000; i++) channel.sendToQueue('jobs', Buffer.from('stale'), { expiration: 1000 });
+    send(channel, 'jobs', 'last');
+    await clock.advance(1000);
+    assert.equal((await broker.queues())[0].ready, 50_002);
+    const got = await Promise.all([channel, other].map((one) => one.get('jobs', { noAck: true })));
+    assert.deepEqual(
+      got.map((message) => message && bodyOf(message)),
+      ['first', 'last'],
+    );
+    await broker.idle();
+    assert.equal((await broker.stats()).dropped.expired, 50_000);
+  });
+
   test('a message expires at its deadline and not before', async (t) => {
     const { broker, clock, channel } = await openBroker(t, { engine }, { messageTtl: 1000 });
     await clock.advance(1 / 3);

@@ -65,6 +65,23 @@ describe('after SIGKILL of workerd', { concurrency: true, timeout: 120_000 }, ()
     assert.deepEqual([report.text, report.death], ['too late', 'expired']);
   });
 
+  it('an alarm releases a delayed message when it is due, with no request', async (context) => {
+    const { edge, nextReport } = await reportingEdge(context);
+    const channel = await confirmChannel(edge);
+    await channel.assertExchange('later', 'x-delayed-message', { arguments: { 'x-delayed-type': 'fanout' } });
+    await channel.bindQueue('reported', 'later', '');
+    // As above, the deadline needs an alarm of its own.
+    const due = Date.now() + 12_000;
+    channel.publish('later', '', Buffer.from('on time'), { persistent: true, headers: { 'x-delay': 12_000 } });
+    await channel.waitForConfirms();
+    await edge.kill();
+
+    const [report] = await Promise.all([nextReport(), edge.start()]);
+    assert.equal(report.text, 'on time');
+    // The worker's clock stands still while it computes, so it may have been a little behind at the publish.
+    assert.ok(Date.now() > due - 1000, `it came ${due - Date.now()} ms early`);
+  });
+
   it('a woken object with nothing to do sleeps until its next deadline, or for good', async (context) => {
     const edge = await Edge.during(context);
     await edge.call('idle', 'publish', { queue: 'unread' });

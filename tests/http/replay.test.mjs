@@ -31,6 +31,19 @@ describe('a replay', () => {
     assert.deepEqual(await bodiesIn('dead'), [['a']]);
   });
 
+  it('keeps int64 headers exactly', async (t) => {
+    const { broker, channel, replay } = await open(t);
+    const longs = { id: 2n ** 53n + 1n, tries: 3n };
+    const headers = Object.fromEntries(Object.entries(longs).map(([name, value]) => [name, { '!': 'long', value }]));
+    await kill(channel, 'mail', ['a'], { headers });
+    assert.deepEqual(await replay(), { replayed: 1, left: {} });
+    // A client would round them, so this reads the bytes that the broker has.
+    const [{ properties }] = broker.host.request('peek', { vhost: '/', queue: 'mail', limit: 1 });
+    for (const [name, value] of Object.entries(longs)) {
+      assert.equal(properties.readBigInt64BE(properties.indexOf(`${name}l`) + name.length + 1), value);
+    }
+  });
+
   it('sends no copy to a queue that is named like the routing key', async (t) => {
     const { channel, replay, bodiesIn } = await open(t);
     await kill(channel, 'mail', ['a'], { key: 'jobs' });
