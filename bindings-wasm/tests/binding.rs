@@ -6,13 +6,12 @@ use leveret_codec::frame::{self, PROTOCOL_HEADER};
 use leveret_codec::method::*;
 use leveret_codec::{Content, Table, TableBuf, Value};
 use leveret_engine::{CONTROL, Event};
-use leveret_wasm::Engine;
+use leveret_wasm as engine;
 use wasm_bindgen::JsCast;
 use wasm_bindgen_test::wasm_bindgen_test;
 
 /// An engine with one link.
 struct Host {
-    engine: Engine,
     link: u32,
     now: f64,
 }
@@ -21,7 +20,8 @@ impl Host {
     /// Logged in, with a queue `jobs` on channel 1 whose messages live for a second.
     fn connected(options: &[(&str, Value)]) -> Self {
         let options = TableBuf::from_iter(options.iter().copied());
-        let mut host = Self { engine: Engine::new(options.as_table().as_bytes()), link: 0, now: 0.0 };
+        engine::create(options.as_table().as_bytes());
+        let mut host = Self { link: 0, now: 0.0 };
         host.link = field(&host.request("openLink", &[]), "answer").as_integer().unwrap() as u32;
         let ttl = TableBuf::from_iter([("x-message-ttl", Value::I16(1000))]);
         host.write(PROTOCOL_HEADER);
@@ -41,7 +41,7 @@ impl Host {
         let mut request = TableBuf::from_iter(arguments.iter().copied());
         request.push("request", Value::text(name));
         self.write_to(CONTROL, request.as_table().as_bytes());
-        self.engine.request(self.now, self.now);
+        engine::request(self.now, self.now);
         Table::decode(&self.read(CONTROL), 8).unwrap().into()
     }
 
@@ -51,7 +51,7 @@ impl Host {
     }
 
     fn write_to(&mut self, link: u32, bytes: &[u8]) {
-        Self::view(self.engine.input(link, bytes.len()).addr(), bytes.len()).copy_from(bytes);
+        Self::view(engine::input(link, bytes.len()).addr(), bytes.len()).copy_from(bytes);
     }
 
     fn write(&mut self, bytes: &[u8]) {
@@ -60,9 +60,9 @@ impl Host {
 
     fn read(&mut self, link: u32) -> Vec<u8> {
         // Allocating can grow the memory, which detaches any view made before.
-        let mut bytes = vec![0; self.engine.output_length(link)];
-        Self::view(self.engine.output(link).addr(), bytes.len()).copy_to(&mut bytes);
-        self.engine.consume_output(link);
+        let mut bytes = vec![0; engine::output_length(link)];
+        Self::view(engine::output(link).addr(), bytes.len()).copy_to(&mut bytes);
+        engine::consume_output(link);
         bytes
     }
 
@@ -80,12 +80,11 @@ impl Host {
     /// Runs turns until the engine is idle, and returns their events and output.
     fn settle(&mut self) -> (Vec<u32>, Vec<u8>) {
         let (mut events, mut output) = (Vec::new(), Vec::new());
-        let mut event = self.engine.turn(self.now, self.now);
+        let mut event = engine::turn(self.now, self.now);
         while event != u32::from(Event::Idle) {
             events.push(event);
             output.extend(self.read(self.link));
-            event =
-                if event == u32::from(Event::Busy) { self.engine.turn(self.now, self.now) } else { self.engine.poll() };
+            event = if event == u32::from(Event::Busy) { engine::turn(self.now, self.now) } else { engine::poll() };
         }
         (events, output)
     }
@@ -120,7 +119,7 @@ fn a_message_crosses_in_both_directions_while_the_memory_grows() {
 
     assert!(events.contains(&Event::Output(host.link).into()));
     assert!(output.ends_with(&content(&body)));
-    assert_eq!(host.engine.output_length(host.link), 0);
+    assert_eq!(engine::output_length(host.link), 0);
 }
 
 #[wasm_bindgen_test]
@@ -156,7 +155,7 @@ fn mistakes_are_refused_and_the_engine_goes_on() {
     assert_eq!(field(&host.request("dance", &[]), "refused"), Value::text("NOT_IMPLEMENTED - no such request"));
     let reply = host.request("peek", &look_at("nope"));
     assert_eq!(field(&reply, "refused"), Value::text("NOT_FOUND - no queue 'nope' in vhost '/'"));
-    assert!(host.engine.input(host.link + 1, 8).is_null());
+    assert!(engine::input(host.link + 1, 8).is_null());
 
     host.send(0, ConnectionClose::default());
     assert!(host.settle().0.contains(&Event::Ended(host.link).into()));

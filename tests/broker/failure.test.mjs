@@ -18,35 +18,36 @@ async function breakEngine({ engine, broken, trigger }) {
     if (name === 'shutDown') isBroken = true;
     if (isBroken && (broken === 'everything' || broken === name)) throw new WebAssembly.RuntimeError('panic');
   };
-  const sabotage = (Engine) =>
-    function SabotagedEngine(options) {
-      const raw = new Engine(options);
-      const isVictim = options.includes('consumerTimeout');
-      // A handle is used again once its engine has been freed.
-      if (isVictim || raw.handle === victim) victim = isVictim ? raw.handle : undefined;
-      if (!isVictim) return raw;
-      const call = (method, ...args) => {
-        trap(method);
-        return raw[method](...args);
+  const trapped = (calls, isVictim) =>
+    Object.entries(calls).map(([method, call]) => {
+      const checked = (...args) => {
+        if (isVictim(...args)) trap(method);
+        return call(...args);
       };
-      return new Proxy({}, { get: (_, method) => (method === 'handle' ? victim : call.bind(null, method)) });
-    };
-  // The addon's calls are functions of a handle, where wasm's are methods.
-  const sabotageCalls = (addon) =>
-    ['write', 'turn', 'poll', 'read', 'request'].map((method) => [
-      method,
-      (handle, ...args) => {
-        if (handle === victim) trap(method);
-        return addon[method](handle, ...args);
-      },
-    ]);
+      return [method, typeof call === 'function' ? checked : call];
+    });
+  const isMarked = (options) => options.includes('consumerTimeout');
+  const sabotageAddon = ({ Engine, write, turn, poll, read, request }) => ({
+    ...Object.fromEntries(trapped({ write, turn, poll, read, request }, (handle) => handle === victim)),
+    Engine: function Watched(options) {
+      const owner = new Engine(options);
+      // A handle is used again once its engine has been freed.
+      if (isMarked(options) || owner.handle === victim) victim = isMarked(options) ? owner.handle : undefined;
+      return owner;
+    },
+  });
+  const sabotageGlue = (glue) => ({
+    initSync: (options) => Object.fromEntries(trapped(glue.initSync(options), () => glue === victim)),
+    create(options) {
+      if (isMarked(options)) victim = glue;
+      glue.create(options);
+    },
+  });
   const path = require.resolve(
     `./dist/${engine === 'wasm' ? 'wasm-glue.js' : `leveret.${process.platform}-${process.arch}.node`}`,
   );
   const real = require(path);
-  const wrap = (binding) => ({ initSync: binding.initSync, Engine: sabotage(binding.Engine) });
-  require.cache[path].exports =
-    engine === 'wasm' ? () => wrap(real()) : { ...wrap(real), ...Object.fromEntries(sabotageCalls(real)) };
+  require.cache[path].exports = engine === 'wasm' ? () => sabotageGlue(real()) : sabotageAddon(real);
 
   const bystander = await (await (await Broker.open('memory:', { engine })).connect()).createChannel();
   const clock = new (require('leveret/testing').ManualClock)();

@@ -44,9 +44,9 @@ let module;
 export function wasmEngine(options) {
   module ??= new WebAssembly.Module(readFileSync(new URL('../../dist/leveret.wasm', import.meta.url)));
   const glue = require('../../dist/wasm-glue.js')();
-  const { memory } = glue.initSync({ module });
-  const raw = new glue.Engine(encode(options));
-  const view = (address, length) => new Uint8Array(memory.buffer, address, length);
+  const raw = glue.initSync({ module });
+  glue.create(encode(options));
+  const view = (address, length) => new Uint8Array(raw.memory.buffer, address, length);
   return {
     raw,
     write: (link, bytes) => view(raw.input(link, bytes.length), bytes.length).set(bytes),

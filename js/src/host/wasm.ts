@@ -1,8 +1,9 @@
 import type { Buffer } from 'node:buffer';
 import type { Binding, Engine } from './engine';
 
-/** The class that wasm-bindgen generates from `bindings-wasm`. */
-interface RawEngine extends Pick<Engine, 'turn' | 'poll' | 'request'> {
+/** What an instance of `bindings-wasm` exports. An address past 2 GiB comes as a negative number. */
+interface Exports extends Pick<Engine, 'turn' | 'poll' | 'request'> {
+  memory: WebAssembly.Memory;
   input(link: number, length: number): number;
   outputLength(link: number): number;
   output(link: number): number;
@@ -11,8 +12,8 @@ interface RawEngine extends Pick<Engine, 'turn' | 'poll' | 'request'> {
 
 /** wasm-bindgen's glue, wrapped by the build so that each call gives a fresh copy. */
 export type Glue = () => {
-  initSync(options: { module: WebAssembly.Module }): { memory: WebAssembly.Memory };
-  Engine: new (options: Uint8Array) => RawEngine;
+  initSync(options: { module: WebAssembly.Module }): Exports;
+  create(options: Uint8Array): void;
 };
 
 /** Each broker has its own instance, so a trap stops only that broker, and closing it gives its memory back. */
@@ -21,8 +22,9 @@ export function wasmBinding(module: WebAssembly.Module, glue: Glue): Binding {
     name: 'wasm',
     create(options) {
       const instance = glue();
-      const { memory } = instance.initSync({ module });
-      return new WasmEngine(new instance.Engine(options), memory);
+      const exports = instance.initSync({ module });
+      instance.create(options);
+      return new WasmEngine(exports);
     },
   };
 }
@@ -31,16 +33,17 @@ class WasmEngine implements Engine {
   private buffer: ArrayBuffer;
   private bytes: Uint8Array;
 
-  constructor(
-    private readonly raw: RawEngine,
-    private readonly memory: WebAssembly.Memory,
-  ) {
-    this.buffer = this.memory.buffer;
+  private readonly raw: Exports;
+
+  constructor({ memory, input, turn, poll, outputLength, output, consumeOutput, request }: Exports) {
+    // A copy, which has the same shape for every instance.
+    this.raw = { memory, input, turn, poll, outputLength, output, consumeOutput, request };
+    this.buffer = memory.buffer;
     this.bytes = new Uint8Array(this.buffer);
   }
 
   write(link: number, bytes: Uint8Array, length: number): void {
-    const address = this.raw.input(link, length);
+    const address = this.raw.input(link, length) >>> 0;
     if (address === 0) throw new Error('no such link');
     this.refresh();
     this.bytes.set(new Uint8Array(bytes.buffer, bytes.byteOffset, length), address);
@@ -58,7 +61,7 @@ class WasmEngine implements Engine {
     const length = this.raw.outputLength(link);
     if (offset + length > into.length) return length;
     this.refresh();
-    into.set(new Uint8Array(this.buffer, this.raw.output(link), length), offset);
+    into.set(new Uint8Array(this.buffer, this.raw.output(link) >>> 0, length), offset);
     this.raw.consumeOutput(link);
     return length;
   }
@@ -73,7 +76,7 @@ class WasmEngine implements Engine {
   /** Growing the memory detaches its buffer. */
   private refresh(): void {
     if (this.bytes.length > 0) return;
-    this.buffer = this.memory.buffer;
+    this.buffer = this.raw.memory.buffer;
     this.bytes = new Uint8Array(this.buffer);
   }
 }
