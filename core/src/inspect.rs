@@ -98,6 +98,8 @@ pub struct WaitingInfo<'a> {
     pub redelivered: bool,
     /// When its TTL ends.
     pub expires: Option<Micros>,
+    /// Whether the broker has dead-lettered it, so that its `x-death` is not a client's. False while it is on disk.
+    pub has_died: bool,
     /// The size of its body.
     pub size: u32,
     /// What to [`fetch`](Broker::fetch) if the message is missing.
@@ -189,6 +191,7 @@ impl Broker {
         WaitingInfo {
             redelivered: taken.returns > 0 || taken.entry.id <= self.in_doubt,
             id: taken.entry.id,
+            has_died: self.paging.handle(&taken.entry).is_some_and(|handle| self.messages.get(handle).has_died),
             size: self.messages.body_size(taken.entry.body),
             expires,
             message: self.envelope(&taken.entry),

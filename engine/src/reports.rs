@@ -78,7 +78,11 @@ pub(crate) fn queue(queue: QueueInfo) -> TableBuf {
 /// `None` if the message is on disk.
 pub(crate) fn waiting(info: WaitingInfo, now: Micros) -> Option<TableBuf> {
     let expires_in = info.expires.map(|expires| Value::F64(millis(expires.saturating_sub(now))));
-    let entries = [("redelivered", Value::Bool(info.redelivered)), ("expiresIn", optional(expires_in))];
+    let entries = [
+        ("redelivered", Value::Bool(info.redelivered)),
+        ("expiresIn", optional(expires_in)),
+        ("deadLettered", optional(info.has_died.then_some(Value::Bool(true)))),
+    ];
     Some(with_message(&entries, info.message?))
 }
 

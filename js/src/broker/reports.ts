@@ -56,6 +56,8 @@ export interface WaitingMessage extends SeenMessage {
   fields: { exchange: string; routingKey: string; redelivered: boolean };
   /** Milliseconds of its TTL that are left. */
   expiresIn?: number;
+  /** Set if this broker has dead-lettered it. Any client can write an `x-death` header, but not this. */
+  deadLettered?: true;
 }
 
 /** A message that a consumer holds. */

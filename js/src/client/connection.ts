@@ -65,7 +65,7 @@ export class Connection extends EventEmitter implements Endpoint, api.Connection
     private readonly maxFrameSize: number,
   ) {
     super();
-    this.outbox = new Outbox(transport.gauge, () => transport.wake());
+    this.outbox = new Outbox(transport);
   }
 
   /** The outbox, ready for a frame. Throws if the connection is closing. */
@@ -184,7 +184,7 @@ export class Connection extends EventEmitter implements Endpoint, api.Connection
 
   /** The frame that starts at `at` would end at `next`, as far as is known. */
   private keepStart(bytes: Buffer, at: number, end: number, next: number): void {
-    const isBody = bytes[at] === methods.BODY_FRAME && next - at > LONG_FRAME;
+    const isBody = bytes[at] === methods.BODY_FRAME && next - at > LONG_FRAME && next - end > 1;
     this.missing = next - end;
     this.filling = isBody ? this.sessions[bytes.readUInt16BE(at + 1)] : undefined;
     if (this.filling) this.fill(bytes, at + 7, end);
@@ -197,7 +197,10 @@ export class Connection extends EventEmitter implements Endpoint, api.Connection
     this.missing -= stop - at;
     if (this.filling) {
       if (this.missing === 0 && bytes[stop - 1] !== FRAME_END) throw new Error('Invalid frame');
-      this.fill(bytes, at, this.missing === 0 ? stop - 1 : stop);
+      const held = this.parts.pop();
+      if (held) this.fill(held, 0, held.length);
+      if (this.missing === 1) this.parts.push(bytes.subarray(at, stop));
+      else this.fill(bytes, at, this.missing === 0 ? stop - 1 : stop);
       return stop;
     }
     this.parts.push(bytes.subarray(at, stop));

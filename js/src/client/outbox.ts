@@ -50,11 +50,11 @@ export class Outbox extends Writer {
   private first?: Chunk;
   private last?: Chunk;
 
-  constructor(
-    readonly gauge: Gauge,
-    private readonly onFirstBytes: () => void,
-  ) {
+  readonly gauge: Gauge;
+
+  constructor(private readonly transport: { readonly gauge: Gauge; wake(): void }) {
     super(FIRST_CHUNK);
+    this.gauge = transport.gauge;
   }
 
   get isEmpty(): boolean {
@@ -67,7 +67,7 @@ export class Outbox extends Writer {
     this.gauge.unsent += this.position + surcharge;
     this.surcharge += surcharge;
     this.committed = this.at;
-    if (wasEmpty) this.onFirstBytes();
+    if (wasEmpty) this.transport.wake();
   }
 
   /** Gives the oldest chunk, which ends with a whole frame, to `sink`. */

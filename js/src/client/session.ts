@@ -210,7 +210,8 @@ export class Session {
 
   private hand(message: ConsumeMessage, { queue, onMessage }: Consumer): void {
     if (diagnostics.deliver.isOn()) this.handTraced(message, queue, onMessage);
-    else onMessage?.(message);
+    // Through `call` it is not inlined, so a new consumer does not undo the compiled code that reads frames.
+    else onMessage?.call(undefined, message);
   }
 
   private handTraced(message: ConsumeMessage, queue: string, onMessage: Consumer['onMessage']): void {
