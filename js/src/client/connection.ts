@@ -226,14 +226,17 @@ export class Connection extends EventEmitter implements Endpoint, api.Connection
   private onFrame(type: number, channel: number, size: number): void {
     const { reader } = this;
     const session = this.sessions[channel];
-    if (session) {
-      if (type === methods.METHOD_FRAME) session.onMethod(reader.uint32(), reader);
-      else if (type === methods.HEADER_FRAME) session.onHeader(reader);
-      else if (type === methods.BODY_FRAME) session.onBody(reader, size);
-      else throw new Error(`Unknown frame type ${type}`);
-    } else if (channel !== 0) {
-      throw new Error(`Frame on unknown channel ${channel}`);
-    } else if (type === methods.METHOD_FRAME) {
+    if (!session) this.onOwnFrame(type, channel);
+    else if (type === methods.METHOD_FRAME) session.onMethod(reader.uint32(), reader);
+    else if (type === methods.HEADER_FRAME) session.onHeader(reader);
+    else if (type === methods.BODY_FRAME) session.onBody(reader, size);
+    else throw new Error(`Unknown frame type ${type}`);
+  }
+
+  private onOwnFrame(type: number, channel: number): void {
+    const { reader } = this;
+    if (channel !== 0) throw new Error(`Frame on unknown channel ${channel}`);
+    if (type === methods.METHOD_FRAME) {
       const method = methodWithId(reader.uint32());
       const fields = readFields(reader, method);
       if (this.opener) this.opener.onMethod(method, fields);

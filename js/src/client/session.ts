@@ -131,9 +131,12 @@ export class Session {
     if (id === methods.BasicDeliver.id) {
       this.arriving = methods.BasicDeliver;
       this.fields = readDeliver(reader);
-      return;
+    } else {
+      this.onOtherMethod(methodWithId(id), reader);
     }
-    const method = methodWithId(id);
+  }
+
+  private onOtherMethod(method: Method, reader: Reader): void {
     const fields = readFields(reader, method);
     if (method === methods.BasicReturn || method === methods.BasicGetOk) {
       this.arriving = method;
@@ -210,8 +213,7 @@ export class Session {
 
   private hand(message: ConsumeMessage, { queue, onMessage }: Consumer): void {
     if (diagnostics.deliver.isOn()) this.handTraced(message, queue, onMessage);
-    // Through `call` it is not inlined, so a new consumer does not undo the compiled code that reads frames.
-    else onMessage?.call(undefined, message);
+    else onMessage?.(message);
   }
 
   private handTraced(message: ConsumeMessage, queue: string, onMessage: Consumer['onMessage']): void {
