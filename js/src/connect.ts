@@ -55,10 +55,10 @@ export function opener(given: Url | undefined, options: SocketOptions): () => Pr
   const name = routeName(address, login.vhost);
   let wasRouted = findRoute(name) !== undefined;
   return async () => {
-    const route = findRoute(name);
-    wasRouted ||= route !== undefined;
-    if (route) return connectByRoute(route, login);
-    // Recovery that outlives its test must not find a real broker.
+    const found = findRoute(name);
+    wasRouted ||= found !== undefined;
+    if (found?.route) return connectByRoute(found.route, login);
+    // A program that outlives its test must not find a real broker. Nor must its recovery after a release.
     if (wasRouted) throw refusal(`the test broker for ${name} is closed`);
     const timeout = new AbortController();
     const stop = options.timeout

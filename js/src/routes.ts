@@ -6,28 +6,43 @@ import { urlHost } from './net/url-host';
 /** Opens a transport to the broker, or throws if that is down. */
 export type Route = () => Transport;
 
+/** A broker's hold on a URL. */
+export interface Claim {
+  /** Refuses connections from now on, and lets another broker take the URL. */
+  close(): void;
+  /** Gives the URL back to the network, unless another broker has taken it. */
+  release(): void;
+}
+
+/** A closed one has no route. */
+type Entry = { route?: Route };
+
 /** On the global object, because a test runner that resets its modules loads this package more than once. */
 const TABLE = Symbol.for('leveret.routes');
-const holder = globalThis as { [TABLE]?: Map<string, Route> };
+const holder = globalThis as { [TABLE]?: Map<string, Entry> };
 
 /** Equal for all spellings of one place. It holds no credentials, so errors can show it. */
 export function routeName({ protocol, host, port }: Address, vhost: string): string {
   return `${protocol}//${urlHost(host).toLowerCase()}:${port}/${encodeURIComponent(vhost)}`;
 }
 
-export function findRoute(name: string): Route | undefined {
+/** `undefined` if the URL goes to the network. */
+export function findRoute(name: string): Entry | undefined {
   return holder[TABLE]?.get(name);
 }
 
-/** Returns a function that removes the route. */
-export function addRoute(name: string, route: Route): () => void {
+export function addRoute(name: string, route: Route): Claim {
   holder[TABLE] ??= new Map();
   const table = holder[TABLE];
-  if (table.has(name)) {
+  if (table.get(name)?.route) {
     throw new Error(`${name} is routed to a test broker already. Close that one first, or give each test its own URL.`);
   }
-  table.set(name, route);
-  return () => void table.delete(name);
+  const entry: Entry = { route };
+  table.set(name, entry);
+  return {
+    close: () => void delete entry.route,
+    release: () => void (table.get(name) === entry && table.delete(name)),
+  };
 }
 
 /** What a socket would get from a broker that is not running. */

@@ -54,7 +54,7 @@ test('a route for another host does not catch this one', async (t) => {
   assert.equal(trap.visits, 1);
 });
 
-test('a URL goes to the network before it is routed, and after', async (t) => {
+test('a URL goes to the network before it is routed, and once that is undone', async (t) => {
   const trap = await openTrap(t);
   const broker = await openBroker(t);
   await assert.rejects(connect(trap.url));
@@ -66,16 +66,38 @@ test('a URL goes to the network before it is routed, and after', async (t) => {
   unroute();
   await connect(trap.url);
   await broker[Symbol.asyncDispose]();
-  await assert.rejects(connect(trap.url));
-  assert.equal(trap.visits, 3);
+  assert.equal(trap.visits, 2);
   assert.throws(() => broker.route(trap.url), /is closed/);
 });
 
-test('recovery that outlives its test broker stays off the network', async (t) => {
+test("a closed broker's URL is refused until it is routed again or released", async (t) => {
+  const trap = await openTrap(t);
+  const first = await openBroker(t, { url: trap.url });
+  await first.close();
+  await assert.rejects(connect(trap.url), { code: 'ECONNREFUSED', message: /test broker.*is closed/ });
+  const second = await openBroker(t);
+  const unroute = second.route(trap.url);
+  await first.close();
+  first.releaseRoutes();
+  await connect(trap.url);
+  await second.close();
+  await assert.rejects(connect(trap.url), { code: 'ECONNREFUSED' });
+  assert.equal(trap.visits, 0);
+  unroute();
+  await assert.rejects(connect(trap.url));
+  const third = await openBroker(t, { url: trap.url });
+  await third.close();
+  third.releaseRoutes();
+  await assert.rejects(connect(trap.url));
+  assert.equal(trap.visits, 2);
+});
+
+test('recovery that outlives its test broker stays off the network, even after a release', async (t) => {
   const trap = await openTrap(t);
   const broker = await openBroker(t, { url: trap.url });
   const model = await connect(trap.url, { recovery: { initialDelay: 1 } });
   t.after(() => model.close());
+  broker.releaseRoutes();
   const [[error]] = await Promise.all([once(model, 'connect-failed'), broker.close()]);
   assert.deepEqual([error.code, trap.visits], ['ECONNREFUSED', 0]);
 });

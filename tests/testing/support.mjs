@@ -4,7 +4,8 @@ import { TestBroker } from 'leveret/testing';
 
 export async function openBroker(t, options) {
   const broker = await TestBroker.open(options);
-  t.after(() => broker.close());
+  // A later trap may get the same port.
+  t.after(() => broker.close().finally(() => broker.releaseRoutes()));
   return broker;
 }
 

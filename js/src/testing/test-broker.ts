@@ -6,7 +6,7 @@ import type { ChannelModel } from '../client/types';
 import { parseUrl } from '../client/urls';
 import { printable } from '../common/printable';
 import type { Url } from '../connect';
-import { addRoute, refusal, routeName } from '../routes';
+import { addRoute, type Claim, refusal, routeName } from '../routes';
 import type { Listener, ListenOptions } from '../server/listener';
 import { ManualClock } from './manual-clock';
 import { MemoryStorage } from './memory-storage';
@@ -46,7 +46,7 @@ export class TestBroker {
   private running: Broker | undefined;
   private storage = new MemoryStorage();
   private readonly ports = new Set<Port>();
-  private readonly routes = new Set<() => void>();
+  private readonly claims: Claim[] = [];
   private readonly vhosts = new Set<string>();
   private changing: Promise<unknown> = Promise.resolve();
   private closing: Promise<void> | undefined;
@@ -86,26 +86,28 @@ export class TestBroker {
 
   /**
    * Makes Leveret's `connect` reach this broker for a URL's protocol, host, port and virtual host, with any credentials
-   * and query, until the broker is closed or the returned function is called.
+   * and query. Once the broker is closed, the URL is refused. The returned function gives it back to the network.
    */
   route(url: Url): () => void {
     if (this.closing) throw new Error(this.whyDown);
     const isUrl = typeof url === 'string' ? /^amqps?:\/\//i.test(url) : typeof url === 'object' && url !== null;
     if (!isUrl) throw new TypeError("The URL to route must start with amqp:// or amqps://, or be amqplib's object");
     const { address, login } = parseUrl(url);
-    const remove = addRoute(routeName(address, login.vhost), () => this.reachable().openTransport());
-    const unroute = (): void => {
-      if (this.routes.delete(unroute)) remove();
-    };
-    this.routes.add(unroute);
+    const claim = addRoute(routeName(address, login.vhost), () => this.reachable().openTransport());
+    this.claims.push(claim);
     try {
       this.running?.admin.addVhost(login.vhost);
     } catch (error) {
-      unroute();
+      claim.release();
       throw error;
     }
     this.vhosts.add(login.vhost);
-    return unroute;
+    return claim.release;
+  }
+
+  /** Gives its URLs back to the network, before or after `close`. Those that another broker has taken since stay there. */
+  releaseRoutes(): void {
+    for (const claim of this.claims.splice(0)) claim.release();
   }
 
   /** Opens a connection as `guest`. While the broker is stopped, it rejects with `ECONNREFUSED`. */
@@ -197,9 +199,9 @@ export class TestBroker {
     return this.inTurn(() => this.goDown(options).then(() => this.comeUp()));
   }
 
-  /** Removes its routes, and closes its ports and connections. */
+  /** Closes its ports and connections. Its URLs get `ECONNREFUSED` until they are routed again or released. */
   close(): Promise<void> {
-    for (const unroute of this.routes) unroute();
+    for (const claim of this.claims) claim.close();
     this.closing ??= this.inTurn(async () => {
       await this.goDown();
       if (this.hintMode === 'fail' && this.hints.length > 0) throw new Error(this.hints.map(describeHint).join('\n'));
@@ -251,7 +253,7 @@ export class TestBroker {
     if (broker && crash) {
       this.storage = this.storage.copy();
       // What it does from here on is as lost as its writes.
-      broker.removeAllListeners();
+      broker.removeAllListeners().on('hint', () => {});
       cutConnections(broker);
     }
     await broker?.close();

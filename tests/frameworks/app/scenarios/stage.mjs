@@ -16,11 +16,13 @@ async function throughRoute(play, broker) {
   await once(trap.listen(0, '127.0.0.1'), 'listening');
   const { port } = trap.address();
   const caught = once(trap, 'connection').then(() => assert.fail('A client went to the network'));
-  broker.route(`amqp://127.0.0.1:${port}/shop`);
+  const release = broker.route(`amqp://127.0.0.1:${port}/shop`);
   try {
     const url = `amqp://app:app@127.0.0.1:${port}/shop`;
     await Promise.race([caught, play({ broker, url, port, vhost: 'shop', login: 'app' })]);
   } finally {
+    // A later broker may listen on the same port.
+    release();
     trap.close();
   }
 }
