@@ -1,8 +1,9 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import amqp from 'amqplib';
+import { Broker } from 'leveret';
 import { onEachEngine, openBroker } from '../support/broker.mjs';
-import { next, receive, send } from '../support/observe.mjs';
+import { next, processWarnings, receive, send } from '../support/observe.mjs';
 
 async function watched(...args) {
   const opened = await openBroker(...args);
@@ -103,3 +104,27 @@ onEachEngine((engine) => {
     assert.match(hints[1].text, /exchange 'dlx' has no queue that takes it/);
   });
 });
+
+for (const [who, listen, count] of [
+  ['nobody', () => {}, 1],
+  ['only the dashboard', (broker) => broker.listen({ protocol: 'http', port: 0 }), 1],
+  ['a hint listener', (broker) => broker.on('hint', () => {}), 0],
+  ['a drop listener', (broker) => broker.on('drop', () => {}), 0],
+]) {
+  test(`lost dead letters that ${who} hears of make ${count ? 'one' : 'no'} process warning`, async (t) => {
+    const warnings = processWarnings(t);
+    const broker = await Broker.open('memory:');
+    t.after(() => broker.close());
+    await listen(broker);
+    const channel = await (await broker.connect()).createChannel();
+    const { queue } = await channel.assertQueue('red\x1b[31m', { maxLength: 0, deadLetterExchange: 'typo' });
+    send(channel, queue, 'a', 'b');
+    channel.on('error', () => {}).ack({ fields: { deliveryTag: 7 } });
+    await broker.idle();
+    assert.equal(warnings.length, count);
+    for (const { text, code } of warnings) {
+      assert.equal(code, 'LEVERET_DEAD_LETTER_LOST');
+      assert.match(text, /^Queue 'red\\u001b\[31m' could not pass on a dead letter.*'typo'/);
+    }
+  });
+}

@@ -101,6 +101,29 @@ describe('leveret serve', () => {
     }
   });
 
+  it('refuses guest once it has a user, and both sides say why, unless it has --guest', async (t) => {
+    const withUser = (...more) => serve(t, ['--data', 'memory:', '--user', 'ann', ...more], { password: 'secret' });
+    const { http, child, stderr } = await withUser();
+    const refused = await leveret(['queues', '--url', http]);
+    assert.equal(refused.status, 3);
+    assert.match(refused.stderr, /Login failed.*built-in guest.*Give --user/);
+    child.kill();
+    assert.match(await stderr, /LEVERET_GUEST_REFUSED.*--guest/);
+    assert.equal((await leveret(['queues', '--url', (await withUser('--guest')).http])).status, 0);
+    const both = await leveret(['serve', '--data', 'memory:', ...FREE_PORTS, '--guest', '--no-guest']);
+    assert.deepEqual([both.status, /--guest cannot go with --no-guest/.test(both.stderr)], [2, true]);
+  });
+
+  it('logs a lost dead letter once', async (t) => {
+    const { amqp, child, stderr } = await serve(t, ['--data', 'memory:']);
+    const channel = await (await connect(amqp)).on('error', () => {}).createConfirmChannel();
+    await channel.assertQueue('jobs', { maxLength: 0, deadLetterExchange: 'typo' });
+    channel.sendToQueue('jobs', Buffer.from('lost'));
+    await channel.waitForConfirms();
+    child.kill();
+    assert.equal((await stderr).match(/could not pass on/g).length, 1);
+  });
+
   it('imports definitions, shows what it skips, and drops a guest that they do not list', async (t) => {
     const file = join(scratchFolder(t), 'definitions.json');
     writeFileSync(file, readFileSync(EXPORT, 'utf8').replaceAll('"guest"', '"visitor"'));

@@ -6,6 +6,8 @@ import { runCase } from './interpreter.mjs';
 export async function runOnLeveret(testCase, { location = 'memory:', engine, record } = {}) {
   const clock = new ManualClock();
   const broker = await Broker.open(location, { engine, clock });
+  // Some cases lose dead letters on purpose, which would be a warning.
+  broker.on('hint', () => {});
   try {
     return await runCase(testCase, {
       connect: () => broker.connect(),

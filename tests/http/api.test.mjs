@@ -66,7 +66,7 @@ describe('the management API', () => {
   });
 
   it('asserts, checks and deletes a virtual host, which its creator may use', async (t) => {
-    const { statusOf, get, broker } = await openApi(t);
+    const { statusOf, get, broker } = await openApi(t, { guest: true });
     await broker.setUser('ops', 'secret', { tags: ['administrator'] });
     for (const as of ['guest:guest', 'ops:secret']) {
       const statuses = [];
@@ -116,7 +116,7 @@ describe('the management API', () => {
   });
 
   it('sets up a user, a permission and a policy, and removes them', async (t) => {
-    const { statusOf, get } = await openApi(t);
+    const { statusOf, get } = await openApi(t, { guest: true });
     const put = (path, body, as) => statusOf(`PUT /api/${path}`, { body, as });
     const rights = { configure: '', write: '', read: '.*' };
     assert.deepEqual([await put('users/ann', { tags: '' }), await put('permissions/%2F/ann', rights)], [400, 400]);

@@ -5,7 +5,7 @@ import { send } from '../support/observe.mjs';
 import { declareMany, may, openApi } from './api.mjs';
 
 async function open(t, options) {
-  const opened = await openApi(t, options);
+  const opened = await openApi(t, { guest: true, ...options });
   const view = async (name, as) => (await opened.get(`/dashboard/api/${name}`, { as })).view;
   const logIn = async (as) => (await opened.api('POST /dashboard/api/login', { as })).value.token;
   const withToken = (token, more) => ({ headers: { authorization: `Bearer ${token}`, ...more } });
@@ -106,13 +106,14 @@ describe("the dashboard's views", () => {
 
   it('stop listening when the port closes', async (t) => {
     const { broker } = await open(t);
+    broker.removeAllListeners('hint');
     const listener = await broker.listen({ protocol: 'http', port: 0 });
     const headers = { authorization: `Basic ${btoa('guest:guest')}` };
     await fetch(`http://127.0.0.1:${listener.port}/dashboard/api/drops`, { headers });
     const counts = () => ['drop', 'hint'].map((event) => broker.listenerCount(event));
-    assert.deepEqual(counts(), [1, 2]);
+    assert.deepEqual(counts(), [1, 1]);
     await listener.close();
-    assert.deepEqual(counts(), [0, 1]);
+    assert.deepEqual(counts(), [0, 0]);
   });
 
   it('share one count of 10,000 queues for five seconds, and take rates from the one before', async (t) => {

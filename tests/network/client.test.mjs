@@ -18,7 +18,7 @@ const lastConnection = (broker) => broker.admin.list('connections').findLast(({ 
 for (const [name, library] of Object.entries({ amqplib, leveret })) {
   describe(name, { concurrency: true }, () => {
     it('reads each form of URL', async (t) => {
-      const { broker, port } = await serve(t);
+      const { broker, port } = await serve(t, { guest: true });
       const permissions = Object.fromEntries(VHOSTS.map((vhost) => [vhost, ALL]));
       await broker.setUser('a@b', 'p:/#?%', { permissions });
       await broker.setUser('dom\\user', 'p\\w@d', { permissions });

@@ -81,7 +81,7 @@ describe('a login', () => {
   }
 
   it('costs no hash for a client that has left the line', async (t) => {
-    const { broker, port } = await serve(t);
+    const { broker, port } = await serve(t, { guest: true });
     await broker.setUser('ops', 'right');
     const held = [];
     const scrypt = t.mock.method(crypto, 'scrypt', (...args) => held.push(args));
@@ -122,7 +122,7 @@ describe('a login', () => {
 
 describe('a user', () => {
   it('reaches only their own virtual hosts, which share nothing', async (t) => {
-    const { broker, url, jobs } = await serve(t);
+    const { broker, url, jobs } = await serve(t, { guest: true });
     await broker.setUser('app', 'secret', { permissions: { shop: EVERYTHING } });
     const own = withLogin(url, 'app:secret');
     const { channel } = await visit(t, `${own}/shop`);
@@ -180,7 +180,7 @@ describe('beyond loopback', { skip: !hasNamespace && 'a network namespace cannot
   it('listening needs a user, and guest is refused', async () => {
     async function main() {
       const { Broker, connect } = await import('leveret');
-      const broker = await Broker.open('memory:');
+      const broker = await Broker.open('memory:', { guest: true });
       const report = (promise) =>
         promise.then(
           () => console.log('ok'),

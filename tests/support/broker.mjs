@@ -12,6 +12,8 @@ export async function openBroker(t, { location = 'memory:', ...options } = {}, q
   const clock = options.clock ?? new ManualClock(Date.UTC(2030, 0));
   const broker = await Broker.open(location, { ...options, clock });
   t.after(() => broker.close());
+  // Some tests lose dead letters on purpose, which would be a warning.
+  broker.on('hint', () => {});
   const connection = await broker.connect();
   const channel = await connection.createChannel();
   await channel.assertQueue('jobs', queueOptions);

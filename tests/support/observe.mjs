@@ -30,3 +30,10 @@ export function send(channel, queue, ...bodies) {
 }
 
 export const bodyOf = (message) => message.content.toString();
+
+/** An array that gets the process's warnings as `{ text, code }` while the test runs. They are not printed. */
+export function processWarnings(t) {
+  const warnings = [];
+  t.mock.method(process, 'emitWarning', (text, { code } = {}) => warnings.push({ text, code }));
+  return warnings;
+}

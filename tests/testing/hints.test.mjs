@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { TestBroker } from 'leveret/testing';
+import { processWarnings } from '../support/observe.mjs';
 import { openBroker, openJobs } from './support.mjs';
 
 async function ackTwice(broker) {
@@ -48,4 +49,17 @@ test('the trace is at hand', async (t) => {
   const broker = await openBroker(t, { trace: true });
   await (await openJobs(broker.connect())).send('a', { messageId: 'one' });
   assert.equal((await broker.trace({ messageId: 'one' }))[0].steps[0].step, 'published');
+});
+
+test('a dead letter that is lost at a start is a hint, and no process warning', async (t) => {
+  const warnings = processWarnings(t);
+  const broker = await openBroker(t, { hints: 'quiet' });
+  const { channel } = await openJobs(broker.connect());
+  await channel.assertQueue('brief', { messageTtl: 10, deadLetterExchange: 'missing' });
+  channel.sendToQueue('brief', Buffer.from('a'), { persistent: true });
+  await broker.stop();
+  await broker.clock.advance(10);
+  await broker.start();
+  await broker.idle();
+  assert.deepEqual([broker.hints.map(({ code }) => code), warnings], [['dead_letter_lost'], []]);
 });

@@ -1,11 +1,18 @@
 import type { EventEmitter } from 'node:events';
-import { diagnostics } from '#platform';
+import { diagnostics, nextTask, warn } from '#platform';
+import { printable } from '../common/printable';
 import { isolate } from '../common/thrown';
 import type { Host } from '../host/host';
 import { type Hint, type Report, toMessage } from './reports';
 
+/** Listeners that only keep a record, which nobody may ever look at. */
+export const onlookers = new WeakSet<object>();
+
 /** Turns the engine's drops and hints into a broker's events. */
 export class Announcer {
+  /** The hints that came while the broker was opening, when nobody could listen. Missing afterwards. */
+  private early: Hint[] | undefined = [];
+
   constructor(
     private readonly broker: EventEmitter,
     private readonly host: Host,
@@ -38,8 +45,26 @@ export class Announcer {
       // Those about a queue close no channel.
       if (hint.queue === undefined)
         this.host.links.get(link as number)?.peer.advise?.(hint.channel as number, hint.text);
-      diagnostics.hint.publish(hint);
-      isolate(() => this.broker.emit('hint', hint));
+      if (this.early) this.early.push(hint);
+      else this.announce(hint, this.isHeard('drop'));
     }
+  }
+
+  /** Emits the early hints once the opener has had time to listen. Their drops have reached nobody. */
+  opened(): void {
+    for (const hint of this.early ?? []) nextTask(() => this.announce(hint, false));
+    this.early = undefined;
+  }
+
+  private announce(hint: Hint, isDropHeard: boolean): void {
+    if (hint.code === 'dead_letter_lost' && !isDropHeard && !this.isHeard('hint')) {
+      warn(printable(`${hint.text} (vhost '${hint.vhost}')`), 'LEVERET_DEAD_LETTER_LOST');
+    }
+    diagnostics.hint.publish(hint);
+    isolate(() => this.broker.emit('hint', hint));
+  }
+
+  private isHeard(event: string): boolean {
+    return this.broker.listeners(event).some((listener) => !onlookers.has(listener));
   }
 }

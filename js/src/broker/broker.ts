@@ -86,7 +86,7 @@ export class Broker extends BrokerEmitter {
       hints: bindContext(() => this.announcer.emitHints()),
       failed: (error) => this.onFailure(error),
     });
-    this.admin = new Admin(this.host, options.guest ?? true);
+    this.admin = new Admin(this.host, options.guest, () => this.reception.dismissGuests());
     this.reception = new Reception(this, this.host, limits);
     this.inspector = new Inspector(this.host, () => this.catchUp());
     this.announcer = new Announcer(this, this.host);
@@ -140,6 +140,7 @@ export class Broker extends BrokerEmitter {
       if (storage) broker.recovered = await Driver.open(broker.host, storage());
       for (const name of options.vhosts ?? []) broker.admin.addVhost(name);
       broker.stopServing = serve?.((pipe, name) => broker.admitTab(pipe, name));
+      broker.announcer.opened();
       return broker;
     } catch (error) {
       broker.host.stop();
@@ -191,7 +192,10 @@ export class Broker extends BrokerEmitter {
     return this.reception.listen(options);
   }
 
-  /** Adds a user for clients on a network, or changes one. Only a hash of the password is kept. */
+  /**
+   * Adds a user for clients on a network, or changes one. Only a hash of the password is kept. The first user ends the
+   * built-in `guest`, unless the broker has the option `guest: true`.
+   */
   setUser(name: string, password: string, options?: UserOptions): Promise<void> {
     return this.admin.setUser(name, password, options);
   }

@@ -27,7 +27,10 @@ export interface BrokerOptions {
   trace?: boolean | number;
   /** Virtual hosts to create besides `/`. */
   vhosts?: string[];
-  /** With false, `guest` cannot log in over a network, not even from this machine. */
+  /**
+   * Whether `guest` may log in from this machine. By default the built-in one may until the broker has a user of its
+   * own. True keeps it, and false refuses any user of that name.
+   */
   guest?: boolean;
   /** The largest frame that a client may choose. 131,072 by default. */
   frameMax?: number;

@@ -19,7 +19,7 @@ const PATIENCE = 300_000;
 
 const SERVER_OPTIONS: Record<string, Option> = {
   url: { value: 'URL', summary: `The HTTP port of a running broker (${DEFAULT_URL})` },
-  user: { value: 'NAME', summary: 'Who to log in as (guest)' },
+  user: { value: 'NAME', summary: 'Who to log in as (guest, which ends once the broker has a user)' },
   ...PASSWORD_FILE,
   'tls-ca': { value: 'FILE', summary: "Trust this authority for the broker's certificate" },
   'tls-cert': { value: 'FILE', summary: 'A PEM client certificate, for a broker that requires one' },
@@ -65,8 +65,16 @@ export async function ask<Value>(call: Call, request: Request): Promise<{ value:
     headers['content-type']?.startsWith('application/json') && text.length > 0 ? JSON.parse(String(text)) : undefined;
   if (status === 204 || (status < 300 && value !== undefined)) return { value, headers };
   const reason = value?.reason ?? `The answer, with status ${status}, is not a broker's. Is --url its HTTP port?`;
-  const advice = status === 401 ? '. Give --user, with the password in LEVERET_PASSWORD or --password-file.' : '';
+  const advice = status === 401 ? `. ${loginAdvice(call)}` : '';
   throw Object.assign(new Error(`${reason}${advice}`), { code: `LEVERET_HTTP_${status}` });
+}
+
+function loginAdvice({ options }: Call): string {
+  if (options.user !== undefined) return 'Check --user, and the password in LEVERET_PASSWORD or --password-file.';
+  return (
+    "The built-in guest works only on the broker's machine, and only until that has a user of its own. " +
+    'Give --user, with the password in LEVERET_PASSWORD or --password-file.'
+  );
 }
 
 async function askStore({ options }: Call, { method, path, body }: Encoded, creates: boolean): Promise<Reply> {

@@ -30,7 +30,13 @@ export function showLogin(notice: string, onDone: () => void): void {
     event.preventDefault();
     attempt(user.value, password.value, 'The user or the password is wrong.');
   });
-  asGuest.addEventListener('click', () => attempt('guest', 'guest', 'This broker does not let guest in.'));
+  asGuest.addEventListener('click', () =>
+    attempt(
+      'guest',
+      'guest',
+      'This broker does not let guest in. By default, guest ends once it has a user of its own.',
+    ),
+  );
   document.title = 'Log in · Leveret';
   document.body.replaceChildren(h('main', { class: 'login' }, form));
   user.focus();

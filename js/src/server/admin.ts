@@ -1,4 +1,5 @@
 import { Buffer } from 'node:buffer';
+import { warn } from '#platform';
 import type { QueueInfo } from '../broker/reports';
 import { GUEST } from '../client/credentials';
 import { refuseUnknownOptions } from '../common/options';
@@ -40,13 +41,27 @@ const NOBODY: PasswordHash = {
   hashing_algorithm: 'leveret_scrypt',
 };
 
+const GUEST_REFUSED =
+  "A login as 'guest' was refused, because the built-in guest ends once the broker has a user of its own. Log in as " +
+  "such a user, or keep guest with the option guest: true, which for 'leveret serve' is --guest.";
+
+const isOwnUser = ({ kind, name }: Table): boolean => kind === 'user' && name !== GUEST;
+
 /** The `AdminRequest`s of `engine/src/admin.rs`, and logins. Changes are durable after `sync`. */
 export class Admin {
   private passwords: Passwords | undefined;
+  /** Stays set, so that replacing the only user does not let the built-in guest in meanwhile. */
+  private hasHadOwnUser = false;
+  private hasExplainedGuest = false;
 
+  /**
+   * @param guest The broker's option.
+   * @param onGuestEnded Called when a change leaves the built-in guest no login.
+   */
   constructor(
     private readonly host: Host,
-    private readonly allowsGuest: boolean,
+    private readonly guest: boolean | undefined,
+    private readonly onGuestEnded: () => void,
   ) {}
 
   /** Rows have the keys of RabbitMQ's management API. */
@@ -75,11 +90,16 @@ export class Admin {
 
   set(setting: Setting): void {
     this.host.order('set', { setting });
+    if (!isOwnUser(setting)) return;
+    this.hasHadOwnUser = true;
+    if (!this.guest) this.onGuestEnded();
   }
 
   /** Needs only the keys that name it. Returns whether there was one. */
   unset(setting: Setting): boolean {
-    return this.host.order('unset', { setting });
+    const existed = this.host.order<boolean>('unset', { setting });
+    this.hasHadOwnUser ||= existed && isOwnUser(setting);
+    return existed;
   }
 
   addVhost(name: string): void {
@@ -123,7 +143,7 @@ export class Admin {
 
   /** Whether anyone could log in from another machine. */
   get hasOwnUser(): boolean {
-    return this.list('settings').some(({ kind, name }) => kind === 'user' && name !== GUEST);
+    return this.list('settings').some(isOwnUser);
   }
 
   async setUser(name: string, password: string, options: UserOptions = {}): Promise<void> {
@@ -156,13 +176,22 @@ export class Admin {
     isWaiting = (): boolean => true,
   ): Promise<User | undefined> {
     const user = this.user(name);
-    if (name === GUEST && !(isLoopback && this.allowsGuest)) return undefined;
-    if (name === GUEST && !user) {
-      return password && Buffer.from(password).toString() === GUEST ? { name, tags: ['administrator'] } : undefined;
-    }
+    if (name === GUEST && (!isLoopback || this.guest === false)) return undefined;
+    if (name === GUEST && !user) return this.logInBuiltInGuest(password);
     this.passwords ??= new Passwords();
     const hash = user?.password_hash ? (user as unknown as PasswordHash) : NOBODY;
     const isRight = !password || (await this.passwords.matches(hash, password, isWaiting));
     return user && isRight ? { name, tags: (user.tags as string[] | undefined) ?? [] } : undefined;
+  }
+
+  /** A proxy on this machine makes anyone seem local, so loopback is enough only until the owner has added a user. */
+  private logInBuiltInGuest(password: Uint8Array | undefined): User | undefined {
+    if (!password || Buffer.from(password).toString() !== GUEST) return undefined;
+    this.hasHadOwnUser ||= this.hasOwnUser;
+    if (this.guest || !this.hasHadOwnUser) return { name: GUEST, tags: ['administrator'] };
+    // The client gets the same answer as for any wrong login, so the reason goes to the owner.
+    if (!this.hasExplainedGuest) warn(GUEST_REFUSED, 'LEVERET_GUEST_REFUSED');
+    this.hasExplainedGuest = true;
+    return undefined;
   }
 }

@@ -1,6 +1,7 @@
 import { startTimer } from '#platform';
 import { listen } from '#ports';
 import type { Broker } from '../broker/broker';
+import { GUEST } from '../client/credentials';
 import { TICK } from '../host/engine';
 import type { Host } from '../host/host';
 import type { Pipe } from '../net/pipe';
@@ -10,6 +11,8 @@ import { type Caller, PipePeer } from './pipe-peer';
 /** A broker's listeners, and the clients that come to it through pipes. */
 export class Reception {
   private readonly listeners = new Set<Promise<Listener>>();
+  /** Those who log in as the built-in guest. */
+  private readonly guests = new Set<Visitor>();
   private remotes = 0;
   private stopTicking = (): void => {};
 
@@ -34,7 +37,10 @@ export class Reception {
   acceptRemote(pipe: Pipe, { name, identity, isLoopback, onLogIn }: Origin): Visitor {
     let isHere = true;
     const logIn: Caller['logIn'] = async (user, password) => {
-      const isAccepted = !!(await this.broker.admin.logIn(user, password, isLoopback, () => isHere));
+      const { admin } = this.broker;
+      // Before the wait, in which a user may be added.
+      if (isHere && user === GUEST && !admin.user(GUEST)) this.guests.add(visitor);
+      const isAccepted = !!(await admin.logIn(user, password, isLoopback, () => isHere));
       if (isAccepted) onLogIn?.();
       return isAccepted;
     };
@@ -42,6 +48,7 @@ export class Reception {
     if (this.remotes++ === 0) this.tickLater();
     visitor.closed.then(() => {
       isHere = false;
+      this.guests.delete(visitor);
       if (--this.remotes === 0) this.stopTicking();
     });
     return visitor;
@@ -56,6 +63,11 @@ export class Reception {
     const mostUnsent = (8 << 20) + 2 * this.limits.largestMessage;
     const { link, closed } = new PipePeer(this.host, pipe, caller, mostUnsent);
     return { closed, dismiss: (reason) => link.isClosed || this.host.order('forceClose', { link: link.id, reason }) };
+  }
+
+  dismissGuests(): void {
+    for (const visitor of this.guests) visitor.dismiss('the built-in guest has ended, since the broker now has a user');
+    this.guests.clear();
   }
 
   async close(): Promise<void> {

@@ -3,7 +3,6 @@ import type { Broker } from '../../broker/broker';
 import { requireLocation } from '../../broker/locations';
 import { type BrokerOptions, checkOptions } from '../../broker/options';
 import type { Hint } from '../../broker/reports';
-import type { Table } from '../../protocol/tables';
 import { parseDefinitions } from '../../server/definitions-file';
 import type { Listener, ListenOptions } from '../../server/listener';
 import { asUsage, type Call, type Command, EXIT, type Option, UsageError } from '../command';
@@ -48,6 +47,7 @@ export const serve: Command = {
     user: { value: 'NAME', summary: 'Create this administrator, or set their password' },
     ...PASSWORD_FILE,
     definitions: { value: 'FILE', summary: "Import RabbitMQ's definitions.json before listening" },
+    guest: { summary: 'Keep the built-in guest, which otherwise ends once there is a user of your own' },
     'no-guest': { summary: 'Refuse guest, even from this machine' },
     trace: { summary: "Keep the latest steps of messages' lives, for the dashboard" },
     engine: { value: 'NAME', summary: 'native or wasm' },
@@ -64,7 +64,7 @@ export const serve: Command = {
     const file = fileOf(options, 'definitions');
     const definitions = file && parseDefinitions(file);
 
-    const opening = openOrTakeOver(location, brokerOptionsOf(options, definitions), { terminal, signals: SIGNALS });
+    const opening = openOrTakeOver(location, brokerOptionsOf(options), { terminal, signals: SIGNALS });
     const broker = await terminal.during('Opening', opening);
     broker.on('hint', (hint) => terminal.note(describeHint(hint)));
     let stop = (): void => {};
@@ -106,10 +106,9 @@ function describeHint({ text, vhost, connection }: Hint): string {
   return `Hint: ${text} (vhost '${vhost}'${connection === undefined ? '' : `, connection '${connection}'`})`;
 }
 
-function brokerOptionsOf(options: Call['options'], definitions: Table | undefined): BrokerOptions {
-  // As in RabbitMQ, a file that lists the users leaves no room for a default one.
-  const users = [definitions?.users ?? []].flat() as (Table | null)[];
-  const guest = !options['no-guest'] && (users.length === 0 || users.some((user) => user?.name === 'guest'));
+function brokerOptionsOf(options: Call['options']): BrokerOptions {
+  if (options.guest && options['no-guest']) throw new UsageError('--guest cannot go with --no-guest');
+  const guest = options['no-guest'] ? false : options.guest;
   const camelCase = (name: string) => name.replace(/-(.)/g, (_, letter) => letter.toUpperCase());
   const limits = Object.fromEntries(Object.keys(LIMITS).map((name) => [camelCase(name), integerOf(options, name)]));
   const chosen = { ...limits, engine: options.engine, guest, trace: options.trace } as BrokerOptions;

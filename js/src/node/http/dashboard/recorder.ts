@@ -1,4 +1,5 @@
 // Remembers a broker's latest hints and drops.
+import { onlookers } from '../../../broker/announcer';
 import type { Broker } from '../../../broker/broker';
 import type { Drop, Hint } from '../../../broker/reports';
 import { type ShownMessage, show } from './shown';
@@ -30,7 +31,9 @@ export class Recorder {
   private isListening = false;
   private isClosed = false;
 
-  constructor(private readonly broker: Broker) {}
+  constructor(private readonly broker: Broker) {
+    onlookers.add(this.onHint).add(this.onDrop);
+  }
 
   start(): void {
     this.broker.on('hint', this.onHint);
