@@ -149,8 +149,15 @@ describe('the dashboard in Chromium', needsChromium(), () => {
     const { broker, channel, page, see, click, enter } = await open(t);
     await kill(channel, '..', ['a', 'b']);
     await kill(channel, 'sms', ['c']);
+    channel.sendToQueue('dead', Buffer.from('claimed'), { headers: { 'x-death': [{ queue: 'jobs' }] } });
     await enter();
     await click('link', /^dead$/);
+    await see('Replay dead letters');
+    const choices = await page.getByLabel('back to').locator('option').allTextContents();
+    assert.deepEqual(
+      [await page.getByLabel('back to').inputValue(), choices],
+      ['', ['wherever each died', '..', 'sms']],
+    );
     await page.getByLabel('back to').selectOption('sms');
     await click('button', 'Replay');
     await see('Replayed 1 message.');
@@ -159,7 +166,7 @@ describe('the dashboard in Chromium', needsChromium(), () => {
     await page.getByLabel('Send at most').fill('100');
     await click('button', 'Replay');
     await see('Replayed 2 messages.');
-    await see('No message is waiting');
+    await see('1 left here: This broker did not dead-letter');
     assert.deepEqual((await broker.peek('sms')).map(bodyOf), ['c']);
     await openQueue(page, '..');
     await page.locator('summary', { hasText: /^b/ }).waitFor();

@@ -66,6 +66,21 @@ describe('a replay', () => {
     assert.deepEqual(await bodiesIn('dead'), [['a', 'b', 'c']]);
   });
 
+  it("follows a publisher's own x-death only to a queue that the request names", async (t) => {
+    const { broker, channel, replay, bodiesIn } = await open(t);
+    await kill(channel, 'mail', ['real']);
+    channel.sendToQueue('dead', Buffer.from('claimed'), { headers: { 'x-death': [{ queue: 'jobs' }] } });
+    assert.deepEqual(
+      (await broker.peek('dead')).map(({ deadLettered }) => deadLettered),
+      [true, undefined],
+    );
+    const { replayed, left } = await replay();
+    assert.deepEqual([replayed, await bodiesIn('dead', 'jobs')], [1, [['claimed'], []]]);
+    assert.match(Object.keys(left).join(), /did not dead-letter.*died_in/);
+    assert.equal((await replay({ died_in: 'jobs' })).replayed, 1);
+    assert.deepEqual(await bodiesIn('dead', 'jobs'), [[], ['claimed']]);
+  });
+
   it('keeps a message whose copy is nacked', async (t) => {
     const { broker, channel, replay, bodiesIn } = await open(t);
     await kill(channel, 'mail', ['a', 'b']);

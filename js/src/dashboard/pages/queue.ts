@@ -124,7 +124,7 @@ export function queueScreen(): Screen {
         snapshot.markTaken();
         patch(facts, settings(contents, queue));
         patch(lists, messages(contents, queue));
-        replay.offer(contents.ready ?? []);
+        replay.offer(contents.ready?.filter(({ deadLettered }) => deadLettered) ?? []);
       };
       return { summary, draw };
     },

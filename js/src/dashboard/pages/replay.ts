@@ -46,7 +46,8 @@ export class ReplayForm {
   offer(messages: ShownMessage[]): void {
     const origins = [...new Set(messages.flatMap(({ died }) => died?.queue ?? []))];
     const options = origins.map((name) => h('option', { value: name, 'data-key': name }, name));
-    patch(this.origin, options, h('option', { value: '' }, 'wherever each died'));
+    // First, because naming a queue also sends it the messages that only claim to have died there.
+    patch(this.origin, h('option', { value: '' }, 'wherever each died'), options);
     this.form.hidden = origins.length === 0;
     this.element.hidden = origins.length === 0 && !this.outcome.hasChildNodes();
   }

@@ -186,7 +186,10 @@ async function contents(scene: Scene) {
   const held = await look(PAGE_SIZE, (options) => broker.unacked(name, { ...options, vhost }));
   return {
     bindings,
-    ready: ready.map((one) => ({ ...show(one), redelivered: one.fields.redelivered, expiresIn: one.expiresIn })),
+    ready: ready.map((one) => {
+      const { fields, expiresIn, deadLettered } = one;
+      return { ...show(one), redelivered: fields.redelivered, expiresIn, deadLettered };
+    }),
     held: held.map((one) => {
       const { connection, channel, consumerTag, heldFor } = one;
       return { ...show(one), connection, channel, consumerTag, heldFor };

@@ -1,6 +1,6 @@
 // Sends dead letters back to the queues where they died.
 import { isDeepStrictEqual } from 'node:util';
-import type { SeenMessage } from '../../../broker/reports';
+import type { SeenMessage, WaitingMessage } from '../../../broker/reports';
 import { Channel } from '../../../client/channel';
 import type { ConfirmChannel, Message } from '../../../client/types';
 import { systemClock } from '../../../host/clock';
@@ -72,7 +72,7 @@ class Replay {
   }
 
   /** Resolves to a reason to stop, if there is one. */
-  private async move(message: SeenMessage): Promise<string | undefined> {
+  private async move(message: WaitingMessage): Promise<string | undefined> {
     const obstacle = await this.sendBack(message);
     if (!this.sender.isUsable) return `${obstacle} It stays here, but its copy may arrive too.`;
     if (obstacle && !this.mayRequeue) return `${obstacle} Passing over it would count towards its delivery limit.`;
@@ -92,10 +92,13 @@ class Replay {
   }
 
   /** Resolves to why no copy was confirmed, if none was. */
-  private async sendBack(message: SeenMessage): Promise<string | undefined> {
+  private async sendBack(message: WaitingMessage): Promise<string | undefined> {
     const target = lastDeath(message)?.queue;
     if (target === undefined) return 'The message is not a dead letter.';
     if (this.onlyTo && target !== this.onlyTo) return 'The message died in another queue.';
+    if (!this.onlyTo && !message.deadLettered) {
+      return "This broker did not dead-letter the message. To trust its x-death header, name the queue in 'died_in'.";
+    }
     if (target === this.call.params.name) return 'The message died in this queue.';
     if (!(await this.exists(target))) return `Queue '${target}' does not exist.`;
     const [failure] = await this.sender.send([await this.copyFor(target, message)]);
