@@ -28,8 +28,8 @@ async function transaction(exec, handle, work) {
   return commits;
 }
 
-function sqlite(db) {
-  db.exec('PRAGMA busy_timeout = 5000; PRAGMA journal_mode = WAL');
+function sqlite(db, journal = 'WAL') {
+  db.exec(`PRAGMA busy_timeout = 5000; PRAGMA journal_mode = ${journal}`);
   return {
     handle: db,
     outbox: async (options) => sqliteOutbox(db, options),
@@ -62,7 +62,7 @@ function postgres(pool) {
 
 /** Each takes a file's path or a URL. */
 export const DRIVERS = {
-  'better-sqlite3': (path) => sqlite(new (require('better-sqlite3'))(path)),
-  'node:sqlite': (path) => sqlite(new (require('node:sqlite').DatabaseSync)(path)),
+  'better-sqlite3': (path, journal) => sqlite(new (require('better-sqlite3'))(path), journal),
+  'node:sqlite': (path, journal) => sqlite(new (require('node:sqlite').DatabaseSync)(path), journal),
   pg: (connectionString) => postgres(new (require('pg').Pool)({ connectionString }).on('error', () => {})),
 };

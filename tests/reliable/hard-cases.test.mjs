@@ -4,12 +4,12 @@ import { EventEmitter } from 'node:events';
 import { describe, it } from 'node:test';
 import Database from 'better-sqlite3';
 import { connect } from 'leveret';
-import { channelPool, replayParked, sqliteInbox, sqliteOutbox, startWorker } from 'leveret/reliable';
+import { channelPool, forward, replayParked, sqliteInbox, sqliteOutbox, startWorker } from 'leveret/reliable';
 import { ManualClock } from 'leveret/testing';
 import { serve } from '../network/setup.mjs';
 import { openBroker } from '../support/broker.mjs';
-import { next } from '../support/observe.mjs';
-import { frameStart, method, RawClient } from '../support/raw-client.mjs';
+import { next, takeAll } from '../support/observe.mjs';
+import { frameStart, method, publish, RawClient } from '../support/raw-client.mjs';
 import { QUICK_RECOVERY, until } from './network.mjs';
 import { collect } from './scene.mjs';
 
@@ -106,6 +106,29 @@ describe('a worker parks at once', { timeout: 10_000 }, () => {
     await worker.stop();
     assert.deepEqual(seen, Array(2).fill(['job', true, 1]));
     assert.deepEqual([await channel.get('jobs'), await ready(broker, 'jobs.parked')], [false, 1]);
+  });
+});
+
+describe('a forwarder', { timeout: 10_000 }, () => {
+  it('names a message whose headers it cannot publish, repeats no other, and goes on without it', async (t) => {
+    const { broker, port, local, jobs } = await serve(t);
+    const [source, remote] = [await broker.connect(), await openBroker(t)];
+    const messages = [publish('jobs', 'a'), publish('jobs', 'b'), publishWithFiller('jobs', 'big', 'x'.repeat(70_000))];
+    (await RawClient.open(t, port)).send(...messages, publish('jobs', 'c'));
+    await until(async () => (await jobs()).ready === 4);
+    const start = () => forward(source, 'jobs', remote.connection, { batchSize: 10 });
+    const stuck = await start();
+    const warnings = collect(stuck, 'warning');
+    await until(() => warnings.length >= 2);
+    await stuck.stop();
+    for (const [{ message }] of warnings) assert.match(message, /of 'jobs'.*headers.*64 KiB.*Stop the forwarder/);
+    assert.deepEqual(await takeAll(remote.channel, 'jobs'), ['a', 'b']);
+
+    assert.equal(`${(await local.get('jobs', { noAck: true })).content}`, 'big');
+    const freed = await start();
+    await until(() => ready(remote.broker, 'jobs'));
+    await freed.stop();
+    assert.deepEqual(await takeAll(remote.channel, 'jobs'), ['c']);
   });
 });
 

@@ -199,6 +199,20 @@ export function outboxSuite(broker, open, locate) {
     await reaches([0, 1, 1]);
   });
 
+  for (const [batchBytes, sizes, batches] of [
+    [undefined, [9 << 20, 8 << 20, 1], [2, 1]],
+    [1000, [600, 600, 5000, 10, 10, 10], [2, 1, 3]],
+  ]) {
+    it(`ends a batch at ${batchBytes ?? '16 Mi'} bytes, and takes the next with no wait`, async (t) => {
+      const { add, relay, reaches, take } = await setUp(t);
+      await add(...sizes.map((size) => 'x'.repeat(size)));
+      const confirmed = collect(relay({ batchBytes, pollInterval: 3_600_000 }), 'confirmed');
+      await reaches([0, sizes.length, 0]);
+      await until(() => confirmed.flat().reduce((sum, count) => sum + count, 0) === sizes.length);
+      assert.deepEqual([confirmed.flat(), (await take()).map(({ length }) => length)], [batches, sizes]);
+    });
+  }
+
   it('rides out a database fault', async (t) => {
     const { db, add, relay, reaches } = await setUp(t);
     await add('waits');

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { describe, it } from 'node:test';
-import { sqliteOutbox } from 'leveret/reliable';
+import { sqliteInbox, sqliteOutbox } from 'leveret/reliable';
 import { next } from '../support/observe.mjs';
 import { scratchFolder } from '../support/scratch.mjs';
 import { inboxSuite, openInbox } from './inbox-suite.mjs';
@@ -28,6 +28,44 @@ export function sqliteSuite(open) {
     assert.deepEqual(await effects(), []);
   });
 
+  const levelOf = (handle) => handle.prepare('PRAGMA synchronous').all()[0].synchronous;
+
+  it('makes commits wait for the disk, also after that is turned off', async (t) => {
+    const { handle, close } = open(sqliteFile(t));
+    t.after(close);
+    const raising = async (use) => {
+      handle.exec('PRAGMA synchronous = NORMAL');
+      const result = await use();
+      assert.ok(levelOf(handle) >= 2, `${use}`);
+      return result;
+    };
+    const outbox = await raising(() => sqliteOutbox(handle));
+    const inbox = await raising(() => sqliteInbox(handle, 'mail'));
+    await raising(() => outbox.add(handle, { routingKey: 'q', content: '' }));
+    await raising(() => inbox.once('1', () => {}));
+  });
+
+  it('keeps that when the database takes up WAL afterwards', (t) => {
+    const { handle, close } = open(sqliteFile(t), 'DELETE');
+    t.after(close);
+    sqliteOutbox(handle);
+    handle.exec('PRAGMA journal_mode = WAL; SELECT * FROM leveret_outbox');
+    assert.ok(levelOf(handle) >= 2);
+  });
+
+  it('refuses a transaction that will not wait for the disk', async (t) => {
+    const file = sqliteFile(t);
+    const [first, other] = [open(file), open(file)];
+    t.after(() => [first.close(), other.close()]);
+    const outbox = sqliteOutbox(first.handle);
+    other.handle.exec('PRAGMA synchronous = NORMAL; BEGIN');
+    const unsafe = { code: 'LEVERET_UNSAFE', message: /PRAGMA synchronous = FULL/ };
+    assert.throws(() => outbox.add(other.handle, { routingKey: 'q', content: '' }), unsafe);
+    assert.throws(() => sqliteInbox(other.handle, 'mail'), unsafe);
+    other.handle.exec('COMMIT');
+    assert.equal((await outbox.counts()).pending, 0);
+  });
+
   it('scans no table', async (t) => {
     const { connection, queue } = await openScene(t, broker);
     const { handle, close } = open(sqliteFile(t));
@@ -40,8 +78,9 @@ export function sqliteSuite(open) {
     await next(relay, 'failed');
     await relay.stop();
     await Promise.all([outbox.failed(), outbox.retry([1]), outbox.retry()]);
-    assert.equal(statements.length, 8);
-    for (const sql of statements) {
+    const queries = statements.filter((sql) => !sql.startsWith('PRAGMA'));
+    assert.equal(queries.length, 9);
+    for (const sql of queries) {
       const plan = handle.prepare(`EXPLAIN QUERY PLAN ${sql.replaceAll('?', '1')}`).all();
       assert.doesNotMatch(plan.map((step) => step.detail).join('\n'), /SCAN (?!json_each)|TEMP B-TREE/, sql);
     }

@@ -3,7 +3,8 @@ import { type Clock, systemClock } from '../host/clock';
 import { MAX_PREFETCH, shortText, wholeNumber } from './checks';
 import { Consumer, type Subscription } from './consumer';
 import { Line } from './line';
-import { type ChannelSource, confirmTimeoutOf, copyOptions, type Outgoing } from './sender';
+import { canPublishHeaders } from './packing';
+import { type ChannelSource, confirmTimeoutOf, copyOptions, type Outgoing, PublishError } from './sender';
 
 /** The options of `forward`. */
 export interface ForwardOptions {
@@ -64,10 +65,26 @@ class QueueForwarder extends Consumer implements Forwarder {
       while (this.waiting.length > 0 && !from.ending.isRaised) {
         const batch = this.waiting.splice(0, this.batchSize);
         const moves = batch.map((original) => ({ original, copy: this.copyOf(original) }));
-        if (!(await this.handOver(moves, from))) return;
+        // Publishing such a one would end the channel, and those ahead of it would be sent again with every attempt.
+        const stuck = moves.findIndex(({ copy }) => !canPublishHeaders(copy));
+        const ahead = stuck < 0 ? moves : moves.slice(0, stuck);
+        if (ahead.length > 0 && !(await this.handOver(ahead, from))) return;
+        if (stuck >= 0) await this.holdUp(batch[stuck], from);
       }
     } finally {
       this.isMoving = false;
+    }
+  }
+
+  /** Passing over the message would break the order, and cutting its headers would change it. So a person decides. */
+  private async holdUp({ properties: { messageId } }: ConsumeMessage, from: Subscription): Promise<void> {
+    const detail =
+      `the first message of '${this.queue}'${messageId === undefined ? '' : `, with the id '${messageId}',`} has ` +
+      'headers of more than the 64 KiB that a client can publish, and the rest wait behind it. Stop the forwarder, ' +
+      'take the message out with get, and forward again.';
+    for (let faults = 0; !from.ending.isRaised; faults++) {
+      this.warn(new PublishError('refused', detail));
+      await this.rest(faults, from.ending);
     }
   }
 

@@ -84,12 +84,16 @@ async function ensureTable(
 function storeOf(pool: PostgresPool, table: string): Store {
   const all = async (sql: string, ...values: unknown[]) => (await pool.query(sql, values)).rows;
   const run = async (sql: string, ...values: unknown[]) => (await pool.query(sql, values)).rowCount ?? 0;
-  const upTo = (status: number) => `id = ANY(ARRAY(
-    SELECT id FROM ${table} WHERE status = ${status} AND time <= $1 ORDER BY time, id LIMIT $2 FOR UPDATE SKIP LOCKED))`;
+  const upTo = (status: number, columns: string) => `SELECT ${columns} FROM ${table}
+    WHERE status = ${status} AND time <= $1 ORDER BY time, id LIMIT $2 FOR UPDATE SKIP LOCKED`;
+  // `octet_length` reads no body.
+  const due = upTo(PENDING, 'id, time, octet_length(content) + octet_length(options) AS size');
+  const placed = `SELECT id, sum(size) OVER (ORDER BY time, id ROWS UNBOUNDED PRECEDING) - size AS start FROM (${due}) due`;
+  const claim = `UPDATE ${table} SET time = $3
+    WHERE id = ANY(ARRAY(SELECT id FROM (${placed}) placed WHERE start < $4)) RETURNING ${ROW_COLUMNS}`;
   const retry = `UPDATE ${table} SET status = ${PENDING}, attempts = 0, time = 0 WHERE status = ${FAILED}`;
   return {
-    claim: (now, until, limit) =>
-      all(`UPDATE ${table} SET time = $3 WHERE ${upTo(PENDING)} RETURNING ${ROW_COLUMNS}`, now, limit, until),
+    claim: (now, until, limit, bytes) => all(claim, now, limit, until, bytes),
     async confirm(ids, now) {
       await run(`UPDATE ${table} SET status = ${CONFIRMED}, time = $1 WHERE id = ANY($2)`, now, ids);
     },
@@ -103,7 +107,8 @@ function storeOf(pool: PostgresPool, table: string): Store {
       );
       return (await all(sql, ...columns)).map((row) => Number(row.id));
     },
-    prune: (before, limit) => run(`DELETE FROM ${table} WHERE ${upTo(CONFIRMED)}`, before, limit),
+    prune: (before, limit) =>
+      run(`DELETE FROM ${table} WHERE id = ANY(ARRAY(${upTo(CONFIRMED, 'id')}))`, before, limit),
     failed: (limit) =>
       all(`SELECT ${ROW_COLUMNS} FROM ${table} WHERE status = ${FAILED} ORDER BY time, id LIMIT $1`, limit),
     retry: (ids) => (ids ? run(`${retry} AND id = ANY($1)`, ids) : run(retry)),

@@ -4,7 +4,17 @@ import type { Emitter } from '../client/types';
 import { type Clock, systemClock } from '../host/clock';
 import { wholeNumber } from './checks';
 import { Line } from './line';
-import { FAILED, type FailedMessage, fromRow, PENDING, type Row, type Setback, type Store, toFailed } from './rows';
+import {
+  FAILED,
+  type FailedMessage,
+  fromRow,
+  PENDING,
+  type Row,
+  type Setback,
+  type Store,
+  sizeOf,
+  toFailed,
+} from './rows';
 import { type ChannelSource, confirmTimeoutOf, type Sender, type Verdict } from './sender';
 import { Service } from './service';
 import { Signal } from './waiting';
@@ -13,6 +23,8 @@ import { Signal } from './waiting';
 export interface RelayOptions {
   /** Rows taken, and held in memory, at a time. 1,000 by default. */
   batchSize?: number;
+  /** A batch also ends with the row that brings it to this many bytes. 16 MiB by default. */
+  batchBytes?: number;
   /** The wait between scans that find nothing. 200 by default. */
   pollInterval?: number;
   /** Failed publishes after which a row is marked failed. 10 by default. */
@@ -61,6 +73,7 @@ function settingsOf(options: RelayOptions): Settings {
   const confirmTimeout = confirmTimeoutOf(options);
   return {
     batchSize: read('batchSize', 1000),
+    batchBytes: read('batchBytes', 16 << 20),
     pollInterval: read('pollInterval', 200),
     maxAttempts: read('maxAttempts', 10),
     retryDelay: read('retryDelay', 1000),
@@ -117,15 +130,16 @@ export class OutboxRelay extends Service implements Relay {
   }
 
   private async scan(): Promise<void> {
-    const { batchSize, lease, pollInterval } = this.settings;
+    const { batchSize, batchBytes, lease, pollInterval } = this.settings;
     this.woken = new Signal();
     // No row is taken without a channel, so an outage uses up no attempts while it lasts.
     const sender = await this.line.open(this.stopping);
     if (!sender) return;
-    const rows = await this.store.claim(this.now(), this.now() + lease, batchSize);
+    const rows = await this.store.claim(this.now(), this.now() + lease, batchSize, batchBytes);
+    const isFull = rows.length === batchSize || rows.reduce((sum, row) => sum + sizeOf(row), 0) >= batchBytes;
     if (rows.length > 0) await this.deliver(rows.sort(byId), sender);
     const hasMoreToPrune = await this.prune();
-    if (rows.length < batchSize && !hasMoreToPrune) await this.woken.sleep(this.clock, pollInterval, true);
+    if (!isFull && !hasMoreToPrune) await this.woken.sleep(this.clock, pollInterval, true);
     // A synchronous database would otherwise keep timers and sockets waiting.
     await new Promise<void>(nextTask);
   }

@@ -51,8 +51,11 @@ export interface Setback {
  * which is 0 for a new one. For the others it is when they got their status.
  */
 export interface Store {
-  /** Takes pending rows that are due, and hides them from other relays until `until`. */
-  claim(now: number, until: number, limit: number): Promise<Row[]>;
+  /**
+   * Takes pending rows that are due, and hides them from other relays until `until`. It stops at `limit` rows, or after
+   * the one with which their bodies and options reach `bytes`.
+   */
+  claim(now: number, until: number, limit: number, bytes: number): Promise<Row[]>;
   confirm(ids: number[], now: number): Promise<void>;
   /** Leaves alone the rows that are no longer pending, and resolves to the ids of the others. */
   setBack(setbacks: Setback[]): Promise<number[]>;
@@ -94,6 +97,9 @@ export function toRow(message: NewMessage): NewRow {
     toBuffer(content),
   ];
 }
+
+/** No less than a store counts for it in `claim`. */
+export const sizeOf = (row: Row): number => row.content.length + Buffer.byteLength(row.options);
 
 export function fromRow(row: Row): Outgoing {
   // A reviver makes parsing several times slower.

@@ -40,6 +40,29 @@ function checked<Database extends SqliteDatabase>(db: Database): Database {
   throw new TypeError('Expected a database of better-sqlite3 or node:sqlite');
 }
 
+/** The value of `PRAGMA synchronous` from which a commit waits for the disk. */
+const FULL = 2;
+const configured = new WeakSet<SqliteDatabase>();
+
+/** Sees to it that this handle's commits survive a power cut. Each use looks again, since a program can change that. */
+function durable<Database extends SqliteDatabase>(db: Database): Database {
+  const [{ synchronous }] = prepared(checked(db), 'PRAGMA synchronous').all() as { synchronous: number | bigint }[];
+  const isEnough = synchronous >= FULL;
+  if (isEnough && configured.has(db)) return db;
+  try {
+    // Even from FULL, which taking up WAL lowers if it is only the default. EXTRA is FULL in WAL mode, and otherwise
+    // also syncs the removal of the rollback journal, which is the commit.
+    db.exec('PRAGMA synchronous = EXTRA');
+  } catch (cause) {
+    const text =
+      `SQLite could lose a commit in a power cut: its synchronous is ${synchronous}, and cannot be raised inside a ` +
+      "transaction. Run 'PRAGMA synchronous = FULL' on this handle first.";
+    if (!isEnough) throw Object.assign(new Error(text, { cause }), { code: 'LEVERET_UNSAFE' });
+  }
+  configured.add(db);
+  return db;
+}
+
 /**
  * Runs `work` in a transaction of its own. If the program has one open on this handle, that must end first:
  * its rows are visible here, and may yet be rolled back.
@@ -72,16 +95,23 @@ function storeOf(db: SqliteDatabase, table: string): Store {
   const all = <Result>(sql: string, ...values: unknown[]) => prepared(db, sql).all(...values) as Result[];
   const run = (sql: string, ...values: unknown[]) => Number(prepared(db, sql).run(...values).changes);
   const write = (sql: string, ...values: unknown[]) => transact(db, () => run(sql, ...values));
-  const upTo = (status: number) =>
-    `SELECT id FROM ${table} WHERE status = ${status} AND time <= ? ORDER BY time, id LIMIT ?`;
+  const upTo = (status: number, columns = 'id') =>
+    `SELECT ${columns} FROM ${table} WHERE status = ${status} AND time <= ? ORDER BY time, id LIMIT ?`;
   const listed = 'id IN (SELECT value FROM json_each(?))';
   const retry = `UPDATE ${table} SET status = ${PENDING}, attempts = 0, time = 0 WHERE status = ${FAILED}`;
+  const fitting = (now: number, limit: number, bytes: number): number => {
+    // `length` reads no body.
+    const due = all<{ size: number }>(upTo(PENDING, 'length(content) + length(options) AS size'), now, limit);
+    let count = 0;
+    for (let total = 0; count < due.length && total < bytes; count++) total += Number(due[count].size);
+    return count;
+  };
   return {
-    async claim(now, until, limit) {
+    async claim(now, until, limit, bytes) {
       // An idle relay takes no write lock.
       if (all(upTo(PENDING), now, 1).length === 0) return [];
       const sql = `UPDATE ${table} SET time = ? WHERE id IN (${upTo(PENDING)}) RETURNING ${ROW_COLUMNS}`;
-      return transact(db, () => all<Row>(sql, until, now, limit));
+      return transact(db, () => all<Row>(sql, until, now, fitting(now, limit, bytes)));
     },
     async confirm(ids, now) {
       await write(`UPDATE ${table} SET status = ${CONFIRMED}, time = ? WHERE ${listed}`, now, JSON.stringify(ids));
@@ -105,7 +135,7 @@ function storeOf(db: SqliteDatabase, table: string): Store {
 export function sqliteOutbox(db: SqliteDatabase, options: SqliteOptions = {}): Outbox<SqliteDatabase, string> {
   const { table, index } = tableNames(options.table ?? 'leveret_outbox');
   // Without AUTOINCREMENT a pruned row's id is used again, and a slow relay could confirm the wrong row.
-  checked(db).exec(`
+  durable(db).exec(`
     CREATE TABLE IF NOT EXISTS ${table} (
       id INTEGER PRIMARY KEY AUTOINCREMENT,
       status INTEGER NOT NULL DEFAULT ${PENDING},
@@ -122,7 +152,7 @@ export function sqliteOutbox(db: SqliteDatabase, options: SqliteOptions = {}): O
   // node:sqlite can bind empty bytes as NULL.
   const insert = `INSERT INTO ${table} (${NEW_COLUMNS}) VALUES (?, ?, ?, ?, coalesce(?, x''))`;
   return new Outbox(storeOf(db, table), (transaction: SqliteDatabase, row) => {
-    prepared(checked(transaction), insert).run(...row);
+    prepared(durable(transaction), insert).run(...row);
     return row[0];
   });
 }
@@ -151,7 +181,7 @@ export function sqliteInbox<Database extends SqliteDatabase>(
 ): SqliteInbox<Database> {
   shortText("The consumer's name", consumer, 1);
   const { table, index } = tableNames(options.table ?? 'leveret_inbox');
-  checked(db).exec(`
+  durable(db).exec(`
     CREATE TABLE IF NOT EXISTS ${table} (
       consumer TEXT NOT NULL,
       message_id TEXT NOT NULL,
@@ -165,7 +195,7 @@ export function sqliteInbox<Database extends SqliteDatabase>(
     async once(message, work) {
       const id = idOf(message);
       if (Reflect.get(work, Symbol.toStringTag) === 'AsyncFunction') throw notSynchronous();
-      return transact(db, () => {
+      return transact(durable(db), () => {
         if (Number(insert.run(consumer, id, wallTime()).changes) === 0) return false;
         const result = work(db) as PromiseLike<unknown> | undefined;
         if (typeof result?.then !== 'function') return true;
