@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { describe, it } from 'node:test';
 import { connect } from 'leveret';
 import WebSocket from 'ws';
+import { relay, until } from '../network/setup.mjs';
 import { Edge } from './edge.mjs';
 
 const MEMORY_LIMIT = 128e6;
@@ -70,6 +71,69 @@ describe("within production's limits", { timeout: 240_000 }, () => {
       assert.ok(ready >= 16 && ready < 40, `the broker runs on, with ${ready} messages`);
     });
   }
+
+  /** A channel whose deliveries stop on their way, from `stall` until `resume`. */
+  async function slowReader(context, edge) {
+    const link = await relay(context, new URL(edge.workerd.url).port);
+    const connection = await connect(`${link.url.replace('amqp', 'ws')}/main/trusted?vhost=/`);
+    const channel = await connection.on('error', () => {}).createConfirmChannel();
+    return { channel, stall: link.mute, resume: link.unmute };
+  }
+
+  for (const noAck of [false, true]) {
+    it(`a slow consumer with no prefetch is held back, and then gets all (noAck: ${noAck})`, async (context) => {
+      const edge = await Edge.during(context, CAPPED);
+      const count = 100;
+      await edge.call('main', 'publish', { queue: 'large', count, size: 1e6 });
+      const { channel, stall, resume } = await slowReader(context, edge);
+      const numbers = [];
+      stall();
+      channel.consume('large', ({ content }) => numbers.push(content.readUInt32BE(1e6 - 4)), { noAck });
+      let before = count;
+      const ready = await until(async () => {
+        const [[{ ready }], last] = [await edge.call('main', 'queues'), before];
+        before = ready;
+        return ready < count && ready === last && [ready];
+      });
+      assert.ok(ready[0] > count - 30, `${ready} messages still wait`);
+      resume();
+      await until(() => numbers.length === count);
+      assert.deepEqual(numbers, [...Array(count).keys()]);
+    });
+  }
+
+  const todo = 'on resuming a connection, the engine delivers from all its queues in one call, and passes the cap';
+  it('nor does it lose any when many queues fill at once', { todo }, async (context) => {
+    const edge = await Edge.during(context, CAPPED);
+    const { channel, stall, resume } = await slowReader(context, edge);
+    let [received, isClosed] = [0, false];
+    channel.on('close', () => {
+      isClosed = true;
+    });
+    for (let n = 0; n < 40; n++) {
+      const { queue } = await channel.assertQueue('', { durable: false });
+      await channel.bindQueue(queue, 'amq.fanout', '');
+      await channel.consume(queue, () => received++, { noAck: true });
+    }
+    stall();
+    channel.publish('amq.fanout', '', Buffer.alloc(1e6));
+    await until(async () => (await edge.call('main', 'queues')).some(({ enqueued }) => enqueued > 0));
+    resume();
+    await until(() => received === 40 || isClosed);
+    assert.equal(received, 40);
+  });
+
+  it('a runtime that cannot say what is unsent gets no WebSocket', async (context) => {
+    const edge = await Edge.during(context);
+    await edge.call('main', 'hideBufferedAmount');
+    const socket = new WebSocket(edge.socketUrl('main', 'trusted')).on('error', () => {});
+    const [, { statusCode }] = await Promise.race([
+      once(socket, 'unexpected-response'),
+      once(socket, 'open').then(() => [0, {}]),
+    ]);
+    socket.terminate();
+    assert.equal(statusCode, 501);
+  });
 
   it('a backlog of 400 MB is stored, recovered and drained in 128 MB', async (context) => {
     const edge = await Edge.during(context, CAPPED);

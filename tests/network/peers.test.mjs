@@ -162,3 +162,20 @@ describe('closing', { concurrency: true }, () => {
     }
   }
 });
+
+it('a client is not cut off for what the broker delivers to it in one turn', async (t) => {
+  const { url } = await serve(t, { maxMessageSize: 1 << 20 });
+  const { connection, channel } = await visit(t, url);
+  let [received, isClosed] = [0, false];
+  connection.on('close', () => {
+    isClosed = true;
+  });
+  for (let n = 0; n < 40; n++) {
+    const { queue } = await channel.assertQueue('', { durable: false });
+    await channel.bindQueue(queue, 'amq.fanout', '');
+    await channel.consume(queue, () => received++, { noAck: true });
+  }
+  channel.publish('amq.fanout', '', Buffer.alloc(1e6));
+  await until(() => received === 40 || isClosed);
+  assert.equal(received, 40);
+});

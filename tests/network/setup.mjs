@@ -59,20 +59,26 @@ export async function fakeServer(t, onSocket) {
   return { url: `amqp://127.0.0.1:${server.address().port}`, server, sockets, cut };
 }
 
-/** Stands between clients and a port. `cut` drops its connections, `mute` silences the server, `isDown` turns clients away. */
+/**
+ * Stands between clients and a port. `cut` drops its connections, `mute` silences the server until `unmute`, and
+ * `isDown` turns clients away.
+ */
 export async function relay(t, port) {
-  const upstreams = [];
+  const pairs = [];
   const link = await fakeServer(t, (socket) => {
     if (link.isDown) return void socket.once('data', () => socket.end());
     const upstream = quiet(dial({ host: '127.0.0.1', port, noDelay: true }));
-    upstreams.push(upstream);
+    pairs.push([upstream, socket]);
     socket
       .on('close', () => upstream.destroy())
       .pipe(upstream)
       .pipe(socket);
   });
   link.mute = () => {
-    for (const upstream of upstreams) upstream.unpipe();
+    for (const [upstream] of pairs) upstream.unpipe();
+  };
+  link.unmute = () => {
+    for (const [upstream, socket] of pairs) upstream.pipe(socket);
   };
   return link;
 }

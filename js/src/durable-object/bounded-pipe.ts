@@ -6,7 +6,10 @@ const MOST_UNREAD = 16 << 20;
 const TRY_AGAIN_LATER = 1013;
 const REASON = 'The client is too far ahead of the broker. Wait for confirms.';
 
-/** A WebSocket cannot be paused, so a client that runs too far ahead is cut off before it fills the isolate. */
+/**
+ * A WebSocket cannot be paused, so a client that runs too far ahead is cut off before it fills the isolate. The other
+ * direction needs nothing here: `PipePeer` holds back deliveries by `buffered`.
+ */
 export class BoundedPipe extends WebSocketPipe {
   /** Missing while the broker is reading. */
   private unread: number | undefined;

@@ -73,6 +73,10 @@ export class DurableBroker {
     if (origin && origin !== new URL(request.url).origin && !this.options.origins?.includes(origin)) {
       return new Response('This origin is not allowed', { status: 403 });
     }
+    // Nothing else would hold back the deliveries to a slow client, and they would fill the isolate.
+    if (!('bufferedAmount' in WebSocket.prototype)) {
+      return new Response("This runtime's WebSocket has no bufferedAmount, which the broker needs", { status: 501 });
+    }
     const broker = await this.open();
     const { 0: client, 1: server } = new WebSocketPair();
     const pipe = new BoundedPipe(server);

@@ -29,10 +29,15 @@ export class PipePeer implements Peer {
   private readonly chunks: Buffer[] = [];
   private waiting = 0;
   private isSlow = false;
+  /** What was unsent when it was found slow. One turn can deliver that much to a client that has done no wrong. */
+  private excused = 0;
   private hasHungUp = false;
   private stopLingering = (): void => {};
 
-  /** @param mostUnsent Replies alone can pile up too. At this many bytes the client is not read, and at twice it is cut off. */
+  /**
+   * @param mostUnsent Replies alone can pile up too. At this many bytes the client is not read. If twice as many are
+   * added after its deliveries have stopped, it is cut off.
+   */
   constructor(
     private readonly host: Host,
     private readonly pipe: Pipe,
@@ -65,7 +70,8 @@ export class PipePeer implements Peer {
   receive(bytes: Buffer, start: number, end: number): void {
     if (this.hasHungUp || start === end) return;
     this.pipe.write(bytes.subarray(start, end));
-    if (this.pipe.buffered > 2 * this.mostUnsent) this.cutOff();
+    if (!this.isSlow) this.excused = this.pipe.buffered;
+    if (this.pipe.buffered - this.excused > 2 * this.mostUnsent) this.cutOff();
     else if (this.pipe.buffered > SLOW_READER) this.setSlow(true);
   }
 

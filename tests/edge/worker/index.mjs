@@ -38,6 +38,9 @@ const ACTIONS = {
 
   wasmBytes,
 
+  /** As in a runtime that lacks it. */
+  hideBufferedAmount: () => delete WebSocket.prototype.bufferedAmount,
+
   /** Does what the platform does when the alarm is due, and answers with the seconds until the next one. */
   async ring({ durable, storage }) {
     await durable.alarm();
