@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, relative } from 'node:path';
 import { after, before, describe, it } from 'node:test';
@@ -14,6 +14,10 @@ const isTypes = (path) => /\.d\.m?ts$/.test(path);
 const runTool = (path, ...args) => runNode([join(root, 'node_modules', path), ...args]);
 
 const DOCUMENTS = ['CHANGELOG.md', 'LICENSE', 'README.md', 'dist/THIRD-PARTY-LICENSES.txt'];
+const filesIn = (folder) => readdirSync(join(root, folder)).map((name) => `${folder}/${name}`);
+const EXAMPLES = [...filesIn('js-examples'), ...filesIn('js-examples/zero-loss')].filter((path) =>
+  path.endsWith('.mjs'),
+);
 /** What the entry points load. */
 const LOADED = [
   /^dist\/(bundle\.js|wasm-glue\.js|leveret\.wasm|leveret\.\w+-\w+\.node)$/,
@@ -42,7 +46,19 @@ describe("the tarball's contents", () => {
 
   it('are the entry points, what they load, and the documents', () => {
     const isCode = (path) => isTypes(path) || named.has(path) || LOADED.some((pattern) => pattern.test(path));
-    assert.deepEqual(packed.files.filter((path) => !isCode(path)).sort(), DOCUMENTS);
+    assert.deepEqual(
+      packed.files.filter((path) => !isCode(path)).sort(),
+      [...DOCUMENTS, ...filesIn('docs'), ...EXAMPLES].sort(),
+    );
+  });
+
+  it('have all that the README links to', () => {
+    const linked = read('README.md').match(/(?<=\]\()(?!\w+:)[^)#]+/g);
+    assert.ok(linked.includes('docs/ratios.svg'));
+    assert.deepEqual(
+      linked.filter((path) => !packed.files.includes(path)),
+      [],
+    );
   });
 
   it('have just the declarations that the public types need, and those compile alone', () => {
