@@ -4,7 +4,7 @@ name: Release
 
 on:
   push:
-    tags: ['v*']
+    tags: ["v*"]
   workflow_dispatch:
 
 permissions:
@@ -21,8 +21,8 @@ jobs:
       matrix:
         include:
           # An addon can need as new a glibc as it was built with, and Debian 12's is older than the runner's.
-          - { target: linux-x64, runner: ubuntu-24.04, container: 'rust:1-bookworm' }
-          - { target: linux-arm64, runner: ubuntu-24.04-arm, container: 'rust:1-bookworm' }
+          - { target: linux-x64, runner: ubuntu-24.04, container: "rust:1-bookworm" }
+          - { target: linux-arm64, runner: ubuntu-24.04-arm, container: "rust:1-bookworm" }
           - { target: darwin-x64, runner: macos-15-intel }
           - { target: darwin-arm64, runner: macos-15 }
           - { target: win32-x64, runner: windows-2025 }

@@ -47,5 +47,5 @@ fn check_nothing_leaks(mut scene: Scene) {
     host.engine.request(Request::Admin(AdminRequest::DeleteVhost { name: VHOST.into() })).expect("a deletion");
     host.settle();
     let Ok(Response::Status { memory_used, .. }) = host.engine.request(Request::Status {}) else { panic!("no status") };
-    assert_eq!(memory_used, 0.0, "a message outlives every queue and client");
+    assert_eq!(memory_used, 0, "a message outlives every queue and client");
 }
