@@ -1,6 +1,7 @@
 // The half of `browser.mjs` that runs in the page.
 import './page-globals.mjs';
 import { Broker } from 'leveret';
+import openCopyOnly from './copy-only.mjs';
 import openSmqp from './smqp.mjs';
 import { body, durable, work } from './workloads.mjs';
 
@@ -34,6 +35,7 @@ const RUNS = {
   work: {
     Leveret: (count) => play(Broker.open('memory:'), work, count),
     peer: (count) => play(openSmqp(), work, count),
+    copy: (count) => play(openCopyOnly(), work, count),
   },
   durable: {
     Leveret: (count) => play(Broker.open(`indexeddb:${crypto.randomUUID()}`), durable, count),

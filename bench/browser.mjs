@@ -7,7 +7,7 @@ import { grouped, print, printTable, verdict } from './table.mjs';
 const WASM_TARGET = 200_000;
 
 const ROWS = [
-  { name: 'work', counts: { Leveret: 300_000, peer: 300_000 }, peer: 'smqp', times: 3 },
+  { name: 'work', counts: { Leveret: 300_000, peer: 300_000, copy: 300_000 }, peer: 'smqp', times: 3 },
   { name: 'durable', counts: { Leveret: 100_000, peer: 2_000 }, peer: 'a transaction each', times: 10 },
 ];
 
@@ -29,11 +29,22 @@ export async function showBrowser(count) {
   await withPages(new URL('browser-page.mjs', import.meta.url), async ({ version, openPage }) => {
     const lines = [];
     for (const row of ROWS) {
-      const [ours, theirs] = await measure(openPage, row, count);
+      const [ours, theirs, copy] = await measure(openPage, row, count);
       const target = `${row.times} × ${row.peer}`;
-      lines.push([row.name, grouped(ours), grouped(theirs), target, verdict(ours / theirs, row.times)]);
+      lines.push([
+        row.name,
+        grouped(ours),
+        grouped(theirs),
+        target,
+        verdict(ours / theirs, row.times),
+        copy ? `${grouped(copy)} (${(copy / theirs).toFixed(2)} ×)` : '-',
+      ]);
     }
-    printTable(`Messages a second in Chromium ${version}`, ['Workload', 'Leveret', 'Peer', 'Target', 'Ratio'], lines);
+    printTable(
+      `Messages a second in Chromium ${version}`,
+      ['Workload', 'Leveret', 'Peer', 'Target', 'Ratio', 'Only a copy'],
+      lines,
+    );
   });
   const { length } = gzipSync(readFileSync(new URL('../dist/leveret.wasm', import.meta.url)), { level: 9 });
   const outcome = length <= WASM_TARGET ? 'meets' : 'misses';

@@ -23,9 +23,10 @@ export const WIDE_ROWS = [
   { name: 'transactions', needs: 'amqplib', counts: { usual: 6_000, RabbitMQ: 6_000 } },
   bodies('0B', { size: 0 }, { usual: 200_000, RabbitMQ: 20_000 }),
   bodies('4kB', { size: 4000 }, { usual: 25_000, rust: 8_000, tcp: 15_000, RabbitMQ: 10_000 }),
-  bodies('1MB', { size: 1e6, ahead: 16 }, { usual: 80, rust: 32, tcp: 50, RabbitMQ: 100 }),
-  bodies('16MB', { size: 16e6, ahead: 2 }, { usual: 3, rust: 2, RabbitMQ: 6 }),
+  // So few messages make a run's start count, so both sides get the same number.
+  bodies('1MB', { size: 1e6, ahead: 16 }, { usual: 100, rust: 32, RabbitMQ: 100 }),
+  bodies('16MB', { size: 16e6, ahead: 2 }, { usual: 6, rust: 2, RabbitMQ: 6 }),
   // The same count on every route, because a start has a fixed cost.
   { name: 'recovery', needs: 'disk', counts: { usual: 40_000, RabbitMQ: 40_000 } },
-  { name: 'compaction', needs: 'disk', counts: { usual: 16_000, chromium: 2_000, RabbitMQ: 4_000 } },
+  { name: 'compaction', needs: 'disk', counts: { usual: 16_000, chromium: 4_000, RabbitMQ: 4_000 } },
 ];

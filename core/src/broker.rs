@@ -27,6 +27,8 @@ pub(crate) type Out<'a> = &'a mut dyn Effects;
 
 /// How much one call may do beyond its command, in bytes of messages handled.
 const FUEL: i64 = 96 << 10;
+/// How far deliveries to many queues at once may overdraw that.
+pub(crate) const MOST_DEBT: i64 = -(4 << 20);
 /// What handling a message costs on top of its size.
 const HANDLING: i64 = 96;
 

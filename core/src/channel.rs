@@ -180,7 +180,7 @@ impl Broker {
         }
         for &queue in touched.iter() {
             if self.queues.get(queue).is_some() {
-                self.serve(queue, out);
+                self.serve_unless_spent(queue, out);
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Moves messages from the head of a queue: to consumers, or out because they expired or overflowed.
 
-use crate::broker::{Broker, Out};
+use crate::broker::{Broker, MOST_DEBT, Out};
 use crate::consume::ConsumerId;
 use crate::queue::{Entry, Overflow, QueueId, Taken};
 use crate::sorted::sort_by_key;
@@ -60,6 +60,16 @@ impl Broker {
             None => self.send(consumer, taken, out),
         }
         true
+    }
+
+    /// For a call that wakes any number of queues, each of which would make one step however large its message.
+    pub(crate) fn serve_unless_spent(&mut self, id: QueueId, out: Out) {
+        if self.fuel < MOST_DEBT && self.queues[id].ready.len() > 0 {
+            self.enforce_limits(id);
+            self.postpone(id);
+        } else {
+            self.serve(id, out);
+        }
     }
 
     pub(crate) fn postpone(&mut self, id: QueueId) {
@@ -204,7 +214,7 @@ impl Broker {
                 consumer.is_throttled = false;
                 self.queues[queue].rota.join(waiting, consumer);
             }
-            self.serve(queue, out);
+            self.serve_unless_spent(queue, out);
         }
     }
 

@@ -1,14 +1,11 @@
 //! Hands a routed message to its queues.
 
-use crate::broker::{Broker, Out};
+use crate::broker::{Broker, MOST_DEBT, Out};
 use crate::message::{Encoded, Handle, Message};
 use crate::queue::{Entry, Overflow, Queue, QueueId, Taken};
 use crate::routing::Target;
 use crate::{ChannelId, Confirm, Envelope, Fact, Holding, LifeEvent, Micros, NEVER, Reason, RecordId, Unroutable};
 use leveret_codec::method::{BasicDeliver, BasicReturn};
-
-/// How far one message's deliveries may overdraw a call's fuel.
-const MOST_DEBT: i64 = -(4 << 20);
 
 /// What queues need to know of a message that they are handed.
 #[derive(Clone, Copy)]

@@ -209,6 +209,8 @@ impl Broker {
                     failure = Some(why);
                 }
             }
+        } else if reason == Reason::DeliveryLimit {
+            self.explain_delivery_limit(id, out);
         }
         self.discard(
             definition.vhost_name.as_ref(),

@@ -25,7 +25,7 @@ pub enum Mistake {
     StalledConsumer,
     /// One message is requeued again and again.
     RequeueLoop,
-    /// A queue's dead-letter exchange does not take its dead letters.
+    /// A queue's dead-letter exchange does not take its dead letters, or it has none for its delivery limit.
     DeadLetterLost,
     /// A delivery that was settled already was settled again.
     DoubleAck,
@@ -159,6 +159,13 @@ impl Broker {
             DeadLetterFailure::Cycle => "leads back to a queue in which the message has died already.",
         };
         let text = format_args!("could not pass on a dead letter, because exchange '{}' {problem}", rule.exchange);
+        self.hint_about(id, Mistake::DeadLetterLost, None, text, out);
+    }
+
+    #[cold]
+    pub(crate) fn explain_delivery_limit(&mut self, id: QueueId, out: Out) {
+        let text =
+            format_args!("dropped a message at its delivery limit. Give it a dead-letter exchange to keep those.");
         self.hint_about(id, Mistake::DeadLetterLost, None, text, out);
     }
 

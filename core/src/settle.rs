@@ -126,7 +126,7 @@ impl Broker {
             if let Some((queue, has_woken)) = self.after_settling(consumer)
                 && (has_woken || outcome != Outcome::Ack)
             {
-                self.serve(queue, out);
+                self.serve_unless_spent(queue, out);
             }
         }
         self.resume_throttled(id, out);

@@ -92,6 +92,15 @@ onEachEngine((engine) => {
     assert.match(hints[0].text, /^Queue 'jobs' has taken one message back 100 times/);
   });
 
+  test('a drop at the delivery limit is reported', async (t) => {
+    const { broker, channel, hints, codes } = await watched(t, { engine }, { arguments: { 'x-queue-type': 'quorum' } });
+    await channel.consume('jobs', (message) => channel.nack(message));
+    send(channel, 'jobs', 'poison');
+    await broker.idle();
+    assert.deepEqual(codes(), ['dead_letter_lost']);
+    assert.match(hints[0].text, /dropped a message at its delivery limit/);
+  });
+
   test('a dead-letter exchange that is missing or leads nowhere is reported', async (t) => {
     const { clock, channel, hints, codes } = await watched(t, { engine }, { messageTtl: 1, deadLetterExchange: 'dlx' });
     send(channel, 'jobs', 'a', 'b');

@@ -27,6 +27,15 @@ describe('a full quota', { ...needsChromium(), concurrency: 2, timeout: 600_000 
     return tab;
   }
 
+  it('is not all that can take a store, so a page asks for it to persist', async (t) => {
+    const { page, call } = await browser.tab(t, 'app');
+    await page.evaluate(() => {
+      navigator.storage.persist = async () => Object.assign(globalThis, { hasAsked: true });
+    });
+    await call('start', 'indexeddb:kept');
+    assert.equal(await page.evaluate(() => globalThis.hasAsked), true);
+  });
+
   for (const [load, { count, size }] of Object.entries(LOADS)) {
     it(`reached by ${load} nacks and blocks, keeps what was confirmed, and unblocks once drained`, async (t) => {
       const { call } = await startedWithQuota(t, QUOTA);

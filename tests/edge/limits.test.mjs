@@ -102,8 +102,7 @@ describe("within production's limits", { timeout: 240_000 }, () => {
     });
   }
 
-  const todo = 'on resuming a connection, the engine delivers from all its queues in one call, and passes the cap';
-  it('nor does it lose any when many queues fill at once', { todo }, async (context) => {
+  it('nor does it lose any when many queues fill at once', async (context) => {
     const edge = await Edge.during(context, CAPPED);
     const { channel, stall, resume } = await slowReader(context, edge);
     let [received, isClosed] = [0, false];

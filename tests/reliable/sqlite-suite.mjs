@@ -40,6 +40,7 @@ export function sqliteSuite(open) {
       return result;
     };
     const outbox = await raising(() => sqliteOutbox(handle));
+    assert.equal(Number(handle.prepare('PRAGMA fullfsync').all()[0].fullfsync), 1);
     const inbox = await raising(() => sqliteInbox(handle, 'mail'));
     await raising(() => outbox.add(handle, { routingKey: 'q', content: '' }));
     await raising(() => inbox.once('1', () => {}));

@@ -52,7 +52,8 @@ function durable<Database extends SqliteDatabase>(db: Database): Database {
   try {
     // Even from FULL, which taking up WAL lowers if it is only the default. EXTRA is FULL in WAL mode, and otherwise
     // also syncs the removal of the rollback journal, which is the commit.
-    db.exec('PRAGMA synchronous = EXTRA');
+    // On macOS a sync reaches the disk only with fullfsync.
+    db.exec('PRAGMA fullfsync = ON; PRAGMA synchronous = EXTRA');
   } catch (cause) {
     const text =
       `SQLite could lose a commit in a power cut: its synchronous is ${synchronous}, and cannot be raised inside a ` +

@@ -68,6 +68,8 @@ export class IndexedDbStorage implements Storage {
       this.database = await this.openDatabase(create);
       this.database.onclose = () => this.onLost(new Error('the browser has closed the database'));
       this.database.onversionchange = () => this.onLost(new Error('the database is being deleted'));
+      // Without it the browser may evict the store. It may ask the user, so nothing waits for it. Workers lack it.
+      if (create) navigator.storage?.persist?.().catch(() => {});
       if (create) await this.claim();
       const sizes = new Map((await this.keys()).map(([segment, end]) => [segment, end]));
       return { segments: [...sizes].map(([id, size]) => ({ id, size })), layout: LAYOUT };
