@@ -3,7 +3,9 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import Database from 'better-sqlite3';
 import { DurableBroker } from 'leveret/durable-object';
+import { BETTER_SQLITE, hasBetterSqlite } from '../reliable/databases.mjs';
 import { next } from '../support/observe.mjs';
+import { needs } from '../support/outside.mjs';
 
 function objectStorage() {
   const db = new Database(':memory:');
@@ -20,7 +22,9 @@ function objectStorage() {
   return { sql: { databaseSize: 0, exec }, transactionSync, sync: done, setAlarm: done, deleteAlarm: done };
 }
 
-test('a message expires on time after an import, which opens a second broker', { timeout: 5000 }, async (t) => {
+const options = { ...needs(BETTER_SQLITE, hasBetterSqlite()), timeout: 5000 };
+
+test('a message expires on time after an import, which opens a second broker', options, async (t) => {
   const broker = await new DurableBroker({ storage: objectStorage() }).open();
   // The broker's timer holds no process open.
   const keepAlive = setInterval(() => {}, 1000);

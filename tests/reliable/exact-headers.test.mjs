@@ -37,7 +37,7 @@ test('so do parking and its replay, while the handler sees plain numbers', async
     throw new Error('no');
   };
   const running = await startWorker(connection, 'jobs', fail, { retryDelays: [] });
-  await rawProperties(broker, 'jobs.parked');
+  await new Promise((resolve) => running.on('parked', resolve));
   await running.stop();
   await replayParked(connection, 'jobs');
   assert.equal(tries, 3);

@@ -9,10 +9,13 @@ import { ManualClock } from 'leveret/testing';
 import { serve } from '../network/setup.mjs';
 import { openBroker } from '../support/broker.mjs';
 import { next, takeAll } from '../support/observe.mjs';
+import { needs } from '../support/outside.mjs';
 import { frameStart, method, publish, RawClient } from '../support/raw-client.mjs';
+import { BETTER_SQLITE, hasBetterSqlite } from './databases.mjs';
 import { QUICK_RECOVERY, until } from './network.mjs';
 import { collect } from './scene.mjs';
 
+const ON_SQLITE = needs(BETTER_SQLITE, hasBetterSqlite());
 const ready = async (broker, queue) => (await broker.queues()).find(({ name }) => name === queue).ready;
 
 /** By hand, since no JavaScript client writes headers of more than 64 KiB. */
@@ -47,7 +50,7 @@ describe('past the memory limit', { timeout: 10_000 }, () => {
     assert.deepEqual([most, await ready(broker, 'jobs.retry.1000'), await ready(broker, 'jobs')], [1, 3, 0]);
   });
 
-  it('a relay sends each row once, however long the block lasts', async (t) => {
+  it('a relay sends each row once, however long the block lasts', ON_SQLITE, async (t) => {
     const { broker, channel, other } = await overfull(t);
     await channel.assertQueue('orders');
     const [db, clock] = [new Database(':memory:'), new ManualClock()];
@@ -64,7 +67,7 @@ describe('past the memory limit', { timeout: 10_000 }, () => {
 });
 
 describe('a worker parks at once', { timeout: 10_000 }, () => {
-  it('work that outlives its SQLite transaction', async (t) => {
+  it('work that outlives its SQLite transaction', ON_SQLITE, async (t) => {
     const { connection, channel } = await openBroker(t);
     const inbox = sqliteInbox(new Database(':memory:'), 'warehouse');
     const ship = t.mock.fn(() => Promise.reject(new Error('too late')));
@@ -156,7 +159,7 @@ describe('a worker', { timeout: 10_000 }, () => {
   }
 });
 
-describe('an outbox', { timeout: 10_000 }, () => {
+describe('an outbox', { ...ON_SQLITE, timeout: 10_000 }, () => {
   it('fails only the row that ends the connection', async (t) => {
     const connection = await connect((await serve(t, { frameMax: 8192 })).url, QUICK_RECOVERY);
     const db = new Database(':memory:');
