@@ -2,6 +2,9 @@
 //!
 //! They are functions of a handle because napi's checks on each call of a method cost more than a short turn does.
 
+#[cfg(unix)]
+pub mod files;
+
 use napi::bindgen_prelude::BufferSlice;
 use napi::{Error, Result};
 use napi_derive::napi;
@@ -95,19 +98,4 @@ pub fn request(handle: u32, monotonic: f64, wall: f64) -> Result<()> {
         engine.set_time(monotonic, wall);
         engine.control();
     })
-}
-
-/// Takes an exclusive `flock` on a file that Node has open. False if another holds it.
-#[cfg(unix)]
-#[napi(catch_unwind)]
-pub fn try_lock(fd: u32) -> Result<bool> {
-    use std::fs::{File, TryLockError};
-    use std::os::fd::FromRawFd;
-    // SAFETY: the caller keeps the descriptor open during the call, and `ManuallyDrop` keeps us from closing it.
-    let file = std::mem::ManuallyDrop::new(unsafe { File::from_raw_fd(i32::try_from(fd).map_err(error)?) });
-    match file.try_lock() {
-        Ok(()) => Ok(true),
-        Err(TryLockError::WouldBlock) => Ok(false),
-        Err(TryLockError::Error(cause)) => Err(error(cause)),
-    }
 }

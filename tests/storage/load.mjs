@@ -50,6 +50,8 @@ async function loadProgram({ withoutSyncs, ...input }) {
   if (withoutSyncs) {
     const { default: fs } = await import('node:fs');
     for (const name of ['fsync', 'fdatasync']) fs[name] = (_, done) => setImmediate(done);
+    const require = (await import('node:module')).createRequire(`${process.cwd()}/`);
+    require(`./dist/leveret.${process.platform}-${process.arch}.node`).startSync = () => false;
   }
   await (await import('./tests/storage/load.mjs')).runLoad(input);
 }

@@ -23,6 +23,8 @@ import {
 
 /** Milliseconds of turns after which timers and sockets get theirs. */
 const TIME_SLICE = 2;
+/** The same during a write, whose steps each wait for the event loop. */
+const SLICE_WHILE_WRITING = 0.25;
 /** The same in turns, because the clock of an edge worker stands still while it computes. */
 const TURNS_IN_SLICE = 5000;
 /** Bytes of input after which the other peers wait for the next turn. */
@@ -82,7 +84,7 @@ export class Host {
   private queued: Link[] = [];
   private isScheduled = false;
   private wantsTurn = false;
-  private sliceEnds = 0;
+  private sliceStart = -Infinity;
   private lastTurnOfSlice = 0;
   private turns = 0;
   /** Why the storage has failed. */
@@ -225,7 +227,8 @@ export class Host {
 
   private readonly run = (): void => {
     const now = elapsed();
-    if (now > this.sliceEnds || this.turns > this.lastTurnOfSlice) {
+    const slice = this.driver?.isWriting ? SLICE_WHILE_WRITING : TIME_SLICE;
+    if (now > this.sliceStart + slice || this.turns > this.lastTurnOfSlice) {
       nextTask(this.startSlice);
       return;
     }
@@ -244,7 +247,7 @@ export class Host {
   };
 
   private readonly startSlice = (): void => {
-    this.sliceEnds = elapsed() + TIME_SLICE;
+    this.sliceStart = elapsed();
     this.lastTurnOfSlice = this.turns + TURNS_IN_SLICE;
     this.run();
   };

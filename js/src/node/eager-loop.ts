@@ -2,7 +2,7 @@ import { availableParallelism } from 'node:os';
 import { elapsed, nextTask } from './real-time';
 
 /** With one core, polling would only keep the other side from answering. */
-const hasSpareCore = availableParallelism() > 1;
+export const hasSpareCore = availableParallelism() > 1;
 
 /**
  * Waking a sleeping event loop takes a good part of a quick round trip. So while those follow each other without a

@@ -3,8 +3,8 @@ import { hostname } from 'node:os';
 import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import type { Layout, Segment, Storage } from '../storage/storage';
-import { EagerLoop } from './eager-loop';
 import { lockFolder, lockFolderToRead } from './folder-lock';
+import { Syncer } from './syncer';
 
 const write = promisify(fs.write);
 const read = promisify(fs.read);
@@ -20,8 +20,6 @@ const SMALL_WRITE = 64 << 10;
 const SHORT_WRITE = 16 << 10;
 const STREAK = 16;
 const ZEROS_AHEAD = 1 << 20;
-/** In milliseconds. */
-const QUICK_SYNC = 0.3;
 
 /** The segment that is being written. */
 interface Tail {
@@ -38,7 +36,7 @@ interface Tail {
 export class FileStorage implements Storage {
   private lock: number | undefined;
   private hasSigned = false;
-  private readonly loop = new EagerLoop(QUICK_SYNC);
+  private readonly syncer = new Syncer();
   private tail: Tail | undefined;
   private layout: Layout = { segmentSize: 0, sectorSize: SECTOR_SIZE, reserve: 0 };
   private shortWrites = 0;
@@ -76,9 +74,7 @@ export class FileStorage implements Storage {
         done += (await write(tail.fd, bytes, done, bytes.length - done, offset + done)).bytesWritten;
       }
     }
-    this.loop.expectAnswer();
-    await fdatasync(tail.fd);
-    this.loop.answered();
+    await this.syncer.sync(tail.fd);
     if (!tail.isListed) await syncFolder(this.name);
     tail.isListed = true;
   }

@@ -14,6 +14,9 @@ interface Owner {
 export type Addon = { [Name in Exclude<keyof Engine, 'free'>]: WithHandle<Engine[Name]> } & {
   Engine: new (options: Uint8Array) => Owner;
   tryLock(fd: number): boolean;
+  /** Missing on Windows. */
+  startSync?(fd: number): boolean;
+  finishSync(): number | null;
 };
 
 export function nativeBinding(addon: Addon): Binding {

@@ -64,6 +64,10 @@ export class Driver {
     }
   }
 
+  get isWriting(): boolean {
+    return this.writing !== undefined;
+  }
+
   get isBusy(): boolean {
     return this.running.size > 0;
   }
