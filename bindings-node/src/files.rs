@@ -1,5 +1,8 @@
 //! What Node cannot do with a file that it has open: lock it, and sync it without waking a thread.
 
+// Unlike the engine, a host may read a clock.
+#![allow(clippy::disallowed_types)]
+
 use crate::error;
 use napi::Result;
 use napi_derive::napi;

@@ -227,9 +227,7 @@ impl Broker {
         if self.exits_can_run() {
             self.run_exits(out);
         }
-        if self.paging.awaits_room {
-            self.resume_if_roomy();
-        }
+        self.resume_if_roomy();
         if !self.blocked.is_empty() {
             self.unblock_if_relieved(out);
         }

@@ -250,8 +250,12 @@ impl Broker {
             ));
         }
         self.renew_lease(queue);
-        // The answer and its count must be right, however many have expired.
         while self.fuel > 0 && self.expire_head(queue, out) {}
+        if self.head_has_expired(queue) && self.must_wait_for_room(queue) {
+            // To wait could be to wait for this very client.
+            self.reply(id, false, BasicGetEmpty::default(), out);
+            return Ok(());
+        }
         // Out of fuel, it goes on in the next turn, as after a load.
         self.has_loaded |= self.fuel <= 0;
         if self.fuel <= 0 || !self.head_is_loaded(queue, out) {
@@ -264,7 +268,7 @@ impl Broker {
             Some(taken) => {
                 // A quorum queue counts what is left before it looks at the next message, unless it settles this one.
                 let looks_ahead = get.no_ack || !self.queues[queue].definition.is_quorum();
-                while looks_ahead && self.expire_head(queue, out) {}
+                while looks_ahead && self.fuel > 0 && self.expire_head(queue, out) {}
                 let getter = self.attach(id, queue, get.no_ack);
                 self.deliver(getter, taken, out);
                 self.detach_if_done(getter);

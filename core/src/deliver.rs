@@ -47,7 +47,7 @@ impl Broker {
             return false;
         }
         if self.head_has_expired(id) {
-            return !self.must_wait_for_room(id) && self.expire_head(id, out);
+            return self.expire_head(id, out);
         }
         if self.queues[id].rota.line.is_empty() || !self.head_is_loaded(id, out) {
             return false;
@@ -90,7 +90,7 @@ impl Broker {
 
     /// Messages expire only at the head, as in RabbitMQ.
     #[inline(always)]
-    fn head_has_expired(&self, id: QueueId) -> bool {
+    pub(crate) fn head_has_expired(&self, id: QueueId) -> bool {
         let queue = &self.queues[id];
         queue.ready.head_expires() <= self.now.monotonic && !queue.head_has_jumped
     }
@@ -98,6 +98,7 @@ impl Broker {
     #[inline]
     pub(crate) fn expire_head(&mut self, id: QueueId, out: Out) -> bool {
         self.head_has_expired(id)
+            && !self.must_wait_for_room(id)
             && (!self.exit_needs_message(&self.queues[id].definition, Reason::Expired) || self.head_is_loaded(id, out))
             && self.evict_head(id, Reason::Expired)
     }

@@ -124,8 +124,11 @@ impl Broker {
     pub(crate) fn check_for_stall(&mut self, id: QueueId, out: Out) {
         let queue = &mut self.queues[id];
         self.timers.set(Timer::Stall(id), &mut queue.watch.stall_check, NEVER);
+        if !queue.may_be_stalled() {
+            return;
+        }
         if queue.watch.settled != queue.settled() {
-            return self.watch_for_stall(id);
+            return self.start_stall_check(id);
         }
         let (ready, seconds) = (queue.ready.len(), STALL / SECOND);
         let is_full = |one: &Consumer| !one.has_room() || self.channels[one.channel].window_is_full();

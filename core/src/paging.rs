@@ -29,8 +29,8 @@ pub(crate) struct Paging {
     pub starved: SortedSet<QueueId>,
     pub gets: Vec<WaitingGet>,
     pub exits_wait: bool,
-    /// Some of the starved queues wait for memory rather than for the disk.
-    pub awaits_room: bool,
+    /// Some of the starved queues wait for memory rather than for the disk: until no more than this is resident.
+    pub awaits_room: Option<u64>,
 }
 
 impl Paging {
@@ -142,26 +142,30 @@ impl Broker {
     }
 
     /// A backlog on disk could fall due all at once, and go to queues that keep it in memory. So past the limit its head
-    /// stays where it is, or past the ceiling if consumers wait behind it.
+    /// stays where it is.
     #[inline(never)]
     pub(crate) fn must_wait_for_room(&mut self, id: QueueId) -> bool {
-        let queue = &self.queues[id];
-        let most = if queue.rota.subscribed == 0 { self.config.memory_limit } else { self.config.memory_ceiling() };
+        let (queue, config) = (&self.queues[id], &self.config);
+        // Consumers wait behind the head, and messages behind it may be what takes the memory. For their sake it goes
+        // on up to what publishers alone could never reach.
+        let holds_up_nothing = queue.rota.subscribed == 0 && queue.ready.on_disk() == queue.ready.len();
+        let most = match holds_up_nothing {
+            true => config.memory_limit,
+            false => config.memory_ceiling().saturating_add(2 * u64::from(config.max_message_size)),
+        };
         let must_wait = self.messages.resident() > most
             && queue.definition.settings.dead_letter.is_some()
-            && queue.ready.head().is_some_and(|head| head.body.handle().is_none());
+            && queue.ready.head().is_some_and(|head| !self.paging.has(head));
         if must_wait {
             self.paging.starved.insert(id);
-            self.paging.awaits_room = true;
+            self.paging.awaits_room = self.paging.awaits_room.max(Some(most));
         }
         must_wait
     }
 
-    #[cold]
+    #[inline]
     pub(crate) fn resume_if_roomy(&mut self) {
-        if self.messages.resident() <= self.config.memory_limit {
-            (self.paging.awaits_room, self.has_loaded) = (false, true);
-        }
+        self.has_loaded |= self.paging.awaits_room.take_if(|most| self.messages.resident() <= *most).is_some();
     }
 
     /// Whether the head can leave now. If not, it is on its way, and the queue is served again when it has come.

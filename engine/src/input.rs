@@ -3,7 +3,7 @@
 //! The broker reports its own refusals as effects, so only faults of the protocol are errors here.
 
 use crate::assembly::Assembly;
-use crate::link::{Channel, Phase};
+use crate::link::{Channel, Link, Phase};
 use crate::{Engine, LinkId};
 use leveret_codec::frame::{MIN_FRAME_MAX, Payload};
 use leveret_codec::method::{BasicAck, BasicPublish, ChannelCloseOk, ChannelOpenOk};
@@ -197,12 +197,26 @@ impl Engine {
         assembly.add(payload)?;
         match assembly.whole() {
             Some((publish, content)) => _ = self.broker.publish(self.now, channel, publish, content, &mut self.wire),
-            None if self.wire.assembling > self.broker.config().memory_ceiling() / 2 => {
-                return Err(refusal!(ResourceError, "unfinished messages take more memory than the broker allows"));
+            None => {
+                self.keep_assembly(id, number, assembly);
+                if self.wire.assembling > self.broker.config().memory_ceiling() / 2 {
+                    self.refuse_largest_assembler();
+                }
             }
-            None => self.keep_assembly(id, number, assembly),
         }
         Ok(())
+    }
+
+    /// Whoever sent the last frame need not be who takes the memory.
+    #[cold]
+    fn refuse_largest_assembler(&mut self) {
+        let size = |link: &Link| {
+            link.channels.iter().flatten().flat_map(|one| &one.assembly).map(|one| one.size()).sum::<u64>()
+        };
+        if let Some((id, _)) = self.wire.links.iter().max_by_key(|(_, link)| size(link)) {
+            let error = refusal!(ResourceError, "unfinished messages take more memory than the broker allows");
+            self.refuse(id as LinkId, &error, BasicPublish::ID);
+        }
     }
 
     fn keep_assembly(&mut self, id: LinkId, number: u16, assembly: Box<Assembly>) {

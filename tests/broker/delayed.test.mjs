@@ -3,7 +3,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { test } from 'node:test';
 import { Broker } from 'leveret';
 import { Random } from '../differential/random.mjs';
-import { numbered, numberOf, range, START, Store, segmentFiles, shrinkSegments } from '../storage/store.mjs';
+import { numbered, numberOf, persist, range, START, Store, segmentFiles, shrinkSegments } from '../storage/store.mjs';
 import { onEachEngine, openBroker } from '../support/broker.mjs';
 import { bodyOf, receive, takeAll } from '../support/observe.mjs';
 
@@ -162,6 +162,37 @@ onEachEngine((engine) => {
       assert.deepEqual((await receive(channel, 'jobs', 300, { noAck: true })).map(numberOf), range(300));
     });
   }
+
+  test('a message that is larger than the memory limit is still released', async (t) => {
+    const { clock, channel } = await withExchange(new Store(t).openJobs(engine, { memoryLimit: 1 << 20 }));
+    delay(channel, numbered(1, 2 << 20), 10);
+    await clock.advance(10);
+    assert.equal(numberOf(await channel.get('jobs')), 1);
+  });
+
+  test('a head on disk does not wait for the memory that messages behind it take', async (t) => {
+    const { broker, clock, channel } = await new Store(t).openJobs(engine, { memoryLimit: 1 << 20 });
+    await channel.assertQueue('wait', { messageTtl: 10, deadLetterExchange: '', deadLetterRoutingKey: 'jobs' });
+    for (const n of range(60)) channel.sendToQueue('wait', numbered(n, 30_000), { persistent: n < 10 });
+    await clock.advance(10);
+    assert.deepEqual(
+      (await broker.queues()).map(({ ready }) => ready),
+      [60, 0],
+    );
+  });
+
+  test('a get does not pull an expired backlog into memory', async (t) => {
+    const { broker, clock, channel } = await new Store(t).openJobs(
+      engine,
+      { memoryLimit: 1 << 20 },
+      { durable: false },
+    );
+    await channel.assertQueue('wait', { messageTtl: 10, deadLetterExchange: '', deadLetterRoutingKey: 'jobs' });
+    for (const n of range(300)) await persist(channel, 'wait', [numbered(n, 30_000)]);
+    await clock.advance(10);
+    assert.equal(await channel.get('wait'), false);
+    assert.ok((await broker.stats()).memoryUsed < 1.5 * 2 ** 20);
+  });
 
   test('a salvage keeps the messages of an exchange that is lost, past their deadlines', async (t) => {
     const [store, saved] = [new Store(t), new Store(t)];

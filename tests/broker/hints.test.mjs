@@ -68,6 +68,14 @@ onEachEngine((engine) => {
     assert.match(hints[0].text, /holds 159 unacked, and 0 more wait/);
   });
 
+  test('and one that stops after some acks', async (t) => {
+    const { clock, channel, codes } = await watched(t, { engine });
+    send(channel, 'jobs', ...'a'.repeat(200));
+    channel.ack((await receive(channel, 'jobs', 200))[0]);
+    await clock.advance(120_000);
+    assert.deepEqual(codes(), ['stalled_consumer']);
+  });
+
   test('a consumer that is only slow, or that nothing waits for, is not reported', async (t) => {
     const { clock, channel, hints } = await watched(t, { engine });
     const held = [];

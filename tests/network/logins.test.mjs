@@ -116,7 +116,7 @@ describe('a login', () => {
     await assert.rejects(visit(t, url), REFUSED);
     await visit(t, withLogin(url, 'guest:other'));
     await broker.deleteUser('guest');
-    await visit(t, url);
+    await assert.rejects(visit(t, url), REFUSED);
   });
 });
 

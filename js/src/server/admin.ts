@@ -98,7 +98,7 @@ export class Admin {
   /** Needs only the keys that name it. Returns whether there was one. */
   unset(setting: Setting): boolean {
     const existed = this.host.order<boolean>('unset', { setting });
-    this.hasHadOwnUser ||= existed && isOwnUser(setting);
+    this.hasHadOwnUser ||= existed && setting.kind === 'user';
     return existed;
   }
 
