@@ -57,7 +57,7 @@ function headlineBars(page) {
 }
 
 function chartOf(page) {
-  return drawChart('Leveret in process, in times the rate of RabbitMQ on loopback', [
+  return drawChart('Leveret on the native engine, in times the rate of RabbitMQ', [
     ...headlineBars(page),
     ...weakestBar(page),
   ]);
