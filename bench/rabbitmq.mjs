@@ -1,3 +1,4 @@
+import { tmpdir } from 'node:os';
 import { hasRabbitMq } from '../tests/support/outside.mjs';
 import { startRabbitMq } from '../tests/support/rabbitmq.mjs';
 
@@ -10,7 +11,7 @@ export function peerLender(url, port) {
       return use();
     }
     console.error(`Starting RabbitMQ on port ${port}`);
-    const starting = startRabbitMq(port);
+    const starting = startRabbitMq(port, tmpdir());
     // The server has a session of its own, so Ctrl-C does not reach it.
     const interrupt = () => starting.then((server) => server.stop()).finally(() => process.exit(130));
     process.once('SIGINT', interrupt).once('SIGTERM', interrupt);

@@ -14,6 +14,7 @@ const RESULT_FIELDS = {
 const REPLY_TO = 'amq.rabbitmq.reply-to.';
 // How long a step may wait for events that the record says are due.
 const PATIENCE_MS = 2000;
+const RESOURCE_LOCKED = 405;
 
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const attempt = async (fn) => {
@@ -43,6 +44,7 @@ export class Replay {
   #aliases = new Map(); // server-generated name -> placeholder
   #queues = new Set();
   #watched = new Set();
+  #owners = new Map(); // exclusive queue -> its connection
   #exchanges = new Set();
   #probe = {};
   #events = {};
@@ -98,7 +100,7 @@ export class Replay {
     const connection = this.#connections.get(on);
     if (connection) {
       if (op === 'close') return async () => void (await connection.api.close());
-      return async () => this.#addChannel(as, await connection.api[op](), op === 'createConfirmChannel');
+      return async () => this.#addChannel(as, connection, await connection.api[op](), op === 'createConfirmChannel');
     }
     const channel = this.#channels.get(on);
     if (!channel) throw new Error(`no open connection or channel is named ${on}`);
@@ -123,17 +125,18 @@ export class Replay {
       default:
         return async () => {
           const reply = await channel.api[op](...args);
-          this.#track(op, args, reply);
+          this.#track(channel, op, args, reply);
           return RESULT_FIELDS[op] && pick(reply, RESULT_FIELDS[op]);
         };
     }
   }
 
-  #track(op, [name, options], reply) {
+  #track(channel, op, [name, options], reply) {
     if (op === 'assertExchange' && name.startsWith(this.#prefix)) this.#exchanges.add(name);
     if (op !== 'assertQueue' || !reply?.queue) return;
     if (!name) this.#alias(reply.queue, 'amq.gen-');
-    if (!options?.exclusive) this.#queues.add(reply.queue);
+    if (options?.exclusive) this.#owners.set(reply.queue, channel.connection);
+    else this.#queues.add(reply.queue);
     // A passive declare would renew an x-expires lease, and is refused on an exclusive queue.
     const hidden = options?.exclusive || options?.expires || options?.arguments?.['x-expires'];
     if (!hidden) this.#watched.add(reply.queue);
@@ -147,8 +150,17 @@ export class Replay {
     this.#watchClose(name, connection);
   }
 
-  #addChannel(name, api, confirming) {
-    const channel = { name, api, confirming, open: true, messages: new Map(), unconfirmed: new Map(), published: 0 };
+  #addChannel(name, connection, api, confirming) {
+    const channel = {
+      name,
+      connection,
+      api,
+      confirming,
+      open: true,
+      messages: new Map(),
+      unconfirmed: new Map(),
+      published: 0,
+    };
     this.#channels.set(name, channel);
     this.#watchClose(name, channel);
     api.on('return', (message) => {
@@ -257,6 +269,25 @@ export class Replay {
     return `${this.#seen} ${counts}`;
   }
 
+  // RabbitMQ deletes a connection's exclusive queues only after it has answered the close.
+  async #outwaitOrphans(deadline) {
+    for (const [name, owner] of this.#owners) {
+      if (owner.open) continue;
+      this.#owners.delete(name);
+      let isLocked;
+      const check = (ch) =>
+        ch.checkQueue(name).catch((error) => {
+          isLocked = error.code === RESOURCE_LOCKED;
+          throw error;
+        });
+      do {
+        isLocked = false;
+        await this.#onProbe(check);
+        if (isLocked) await sleep(this.#quiet);
+      } while (isLocked && Date.now() < deadline);
+    }
+  }
+
   // A callback that reacts to an event gives the broker new work, so one idle moment is not enough.
   async #settleOnIdle() {
     let before;
@@ -271,6 +302,7 @@ export class Replay {
     const waiting = () =>
       countEvents({ events: this.#events, confirms: this.#confirms }) < due ||
       [...this.#channels.values()].some((c) => c.open && c.unconfirmed.size);
+    await this.#outwaitOrphans(deadline);
     let before = await this.#round();
     while (!this.#ended) {
       await sleep(this.#quiet);

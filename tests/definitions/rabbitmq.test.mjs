@@ -1,22 +1,18 @@
 import assert from 'node:assert/strict';
-import { execFile } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { it } from 'node:test';
-import { promisify } from 'node:util';
 import { connect } from 'leveret';
 import { openBroker } from '../support/broker.mjs';
 import { hasRabbitMq, needs } from '../support/outside.mjs';
-import { root } from '../support/program.mjs';
 import { startRabbitMq } from '../support/rabbitmq.mjs';
 import { scratchFolder } from '../support/scratch.mjs';
 
 const PORT = 5842;
-const ctl = (...args) => promisify(execFile)(join(root, 'tests/support/rabbitmq'), ['ctl', String(PORT), ...args]);
 const sorted = (list) => list.map((row) => JSON.stringify(Object.entries(row).sort())).sort();
 
 it('RabbitMQ imports our definitions, and gives the same back', needs('RabbitMQ', hasRabbitMq()), async (t) => {
-  const { stop } = await startRabbitMq(PORT);
+  const { ctl, stop } = await startRabbitMq(PORT);
   t.after(stop);
   const [{ broker }, { broker: other }] = [await openBroker(t), await openBroker(t)];
   await broker.importDefinitions(readFileSync(new URL('rabbitmq-4.2.5.json', import.meta.url)));

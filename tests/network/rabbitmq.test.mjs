@@ -1,14 +1,11 @@
 import assert from 'node:assert/strict';
-import { execFile } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { after, before, describe, it } from 'node:test';
-import { promisify } from 'node:util';
 import * as leveret from 'leveret';
 import { hasRabbitMq, needs } from '../support/outside.mjs';
-import { root } from '../support/program.mjs';
 import { startRabbitMq } from '../support/rabbitmq.mjs';
 import { method, RawClient } from '../support/raw-client.mjs';
 import { assertCasesPass } from './recorded-cases.mjs';
@@ -114,7 +111,7 @@ describe('beside RabbitMQ', needs('RabbitMQ', hasRabbitMq()), () => {
     writeFileSync(path, JSON.stringify({ vhosts: [{ name: '/' }, { name: 'closed' }], users, permissions }));
     node = await startRabbitMq(PORT);
     // Not at boot, where definitions keep RabbitMQ from making the log exchange that a case looks for.
-    await promisify(execFile)(join(root, 'tests/support/rabbitmq'), ['ctl', `${PORT}`, 'import_definitions', path]);
+    await node.ctl('import_definitions', path);
     for (const { name } of users) {
       const logIn = () => leveret.connect(withLogin(url, `${name}:${name}`)).catch(() => {});
       await (await until(logIn)).close();
