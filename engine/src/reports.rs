@@ -1,4 +1,4 @@
-//! What the broker shows, as field tables with the keys of the JavaScript API. Properties and arguments stay encoded.
+//! What the broker shows, as field tables with the keys of the JavaScript API. Properties stay encoded.
 
 use leveret_codec::{ArrayBuf, BStr, Properties, TableBuf, Value};
 use leveret_core::{Broker, Dropped, Envelope, Hint, Micros, QueueInfo, Reason, Step, UnackedInfo, WaitingInfo};

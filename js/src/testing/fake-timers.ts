@@ -1,4 +1,5 @@
 // Moves a test runner's fake timers on behalf of a ManualClock.
+import { LONGEST_TIMER } from '../common/timers';
 
 /** Jest's `jest` or Vitest's `vi`. */
 interface RunnerTimers {
@@ -43,8 +44,8 @@ function exact(timers: RunnerTimers): Follower {
     },
     move(most, onMoved) {
       const start = Date.now();
-      // A timer of our own keeps "the next" from being too far. Fake timers count whole milliseconds, in 31 bits.
-      const limit = setTimeout(() => {}, Math.min(Math.ceil(most), 2 ** 31 - 1));
+      // A timer of our own keeps "the next" from being too far. Fake timers count whole milliseconds.
+      const limit = setTimeout(() => {}, Math.min(Math.ceil(most), LONGEST_TIMER));
       try {
         timers.advanceTimersToNextTimer();
       } finally {

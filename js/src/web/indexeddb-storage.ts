@@ -68,9 +68,11 @@ export class IndexedDbStorage implements Storage {
       this.database = await this.openDatabase(create);
       this.database.onclose = () => this.onLost(new Error('the browser has closed the database'));
       this.database.onversionchange = () => this.onLost(new Error('the database is being deleted'));
-      // Without it the browser may evict the store. It may ask the user, so nothing waits for it. Workers lack it.
-      if (create) navigator.storage?.persist?.().catch(() => {});
-      if (create) await this.claim();
+      if (create) {
+        // Without it the browser may evict the store. It may ask the user, so nothing waits for it. Workers lack it.
+        navigator.storage?.persist?.().catch(() => {});
+        await this.claim();
+      }
       const sizes = new Map((await this.keys()).map(([segment, end]) => [segment, end]));
       return { segments: [...sizes].map(([id, size]) => ({ id, size })), layout: LAYOUT };
     } catch (error) {
