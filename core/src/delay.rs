@@ -8,7 +8,7 @@ use crate::broker::{Broker, Out};
 use crate::enqueue::Publish;
 use crate::message::{Handle, Message};
 use crate::publish::parse_integer;
-use crate::queue::{DeadLetter, Definition, Queue, QueueId, Settings};
+use crate::queue::{DeadLetter, Definition, Entry, Queue, QueueId, Settings};
 use crate::routing::Target;
 use crate::topology::VhostId;
 use crate::{Envelope, Error, Micros, NEVER, QueueType, Reason, RecordId, refusal};
@@ -62,25 +62,27 @@ impl Broker {
 
     /// Puts a message into a delayed exchange's queue, which always takes it.
     #[inline(never)]
-    pub(crate) fn hold_back(&mut self, id: QueueId, message: Handle, publish: Publish, out: Out) -> bool {
+    pub(crate) fn hold_back(&mut self, id: QueueId, message: Handle, publish: Publish, out: Out) {
         let due = self.now.monotonic + delay_of(&self.messages.get(message)).unwrap_or(0) as Micros * 1000;
         let mut entry = self.enter(id, message, due, self.queues[id].stores(publish), out);
         self.page_out_if_short(id, &mut entry);
         self.queues[id].ready.schedule(entry, publish.size, 0);
         self.delayed += 1;
         self.watch_head(id);
-        true
     }
 
     /// Routes a message whose delay is over. Its own TTL starts only now.
-    pub(crate) fn release_delayed(&mut self, source: &Definition, exchange: &BStr, waited: Handle, out: Out) {
+    pub(crate) fn release_delayed(&mut self, source: &Definition, exchange: &BStr, entry: Entry, out: Out) {
+        let waited = entry.body.handle().expect("a loaded message");
         let original = self.messages.get(waited);
         // A negative delay tells consumers how long the message waited, and keeps it from waiting again.
         let properties = original.properties_with(DELAY, -delay_of(&original).unwrap_or(0));
         let content = Content { properties: &properties, ..original.envelope.content };
         // What was stored while it waited stays persistent, whatever its delivery mode says.
         let is_persistent = original.is_persistent || source.record.is_some();
-        let message = Message { envelope: Envelope { content, ..original.envelope }, is_persistent, ..original };
+        let is_in_doubt = self.is_in_doubt(entry.id, &original);
+        let message =
+            Message { envelope: Envelope { content, ..original.envelope }, is_persistent, is_in_doubt, ..original };
         let mut targets: Vec<Target> = std::mem::take(&mut self.router.spare_targets);
         targets.clear();
         if let Some(vhost) = self.vhosts.get(source.vhost)

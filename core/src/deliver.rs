@@ -237,13 +237,14 @@ impl Broker {
             self.trace_send(id, taken.entry, out);
         }
         let (Entry { id: entry_id, body, .. }, cache_is_full) = (taken.entry, self.cache_is_full());
+        let message = self.messages.get(body.handle().expect("a loaded message"));
+        let is_in_doubt = self.is_in_doubt(entry_id, &message);
         let consumer = &self.consumers[id];
         let (channel, queue) = (&mut self.channels[consumer.channel], &mut self.queues[consumer.queue]);
         let is_quorum = consumer.definition.is_quorum();
         channel.last_tag += 1;
-        let message = self.messages.get(body.handle().expect("a loaded message"));
         let count = if is_quorum && taken.returns == 0 { message.failures.into() } else { taken.returns };
-        let (delivery_tag, redelivered) = (channel.last_tag, count > 0 || entry_id <= self.in_doubt);
+        let (delivery_tag, redelivered) = (channel.last_tag, count > 0 || is_in_doubt);
         let Envelope { exchange, routing_key, mut content } = message.envelope;
         let counted;
         if count > 0 && is_quorum {

@@ -80,7 +80,10 @@ impl Broker {
             let one = match target {
                 Target::Queue(id) | Target::Delay(id) if self.queues.get(id).is_none() => None,
                 Target::Queue(id) => Some(self.enqueue(id, message, publish, publisher, out)),
-                Target::Delay(id) => Some(self.hold_back(id, message, publish, out)),
+                Target::Delay(id) => {
+                    self.hold_back(id, message, publish, out);
+                    Some(true)
+                }
                 Target::Requester(channel) => channel.and_then(|channel| self.send_reply(channel, message, out)),
             };
             all = one.map_or(all, |one| Some(one && all != Some(false)));

@@ -189,8 +189,7 @@ impl Broker {
         let mut failure = None;
         if let Some(rule) = dead_letter_rule(definition, reason) {
             if definition.is_delay {
-                let message = entry.body.handle().expect("a loaded message");
-                self.release_delayed(definition, rule.exchange.as_ref(), message, out);
+                self.release_delayed(definition, rule.exchange.as_ref(), entry, out);
                 return self.retire(entry, out);
             }
             let must_arrive = rule.at_least_once && self.queues.get(id).is_some();
@@ -244,6 +243,7 @@ impl Broker {
             },
             extra_keys: if rule.routing_key.is_some() { Default::default() } else { original.extra_keys },
             has_died: true,
+            is_in_doubt: self.is_in_doubt(taken.entry.id, &original),
             failures: original.failures.saturating_add(taken.failures),
             ..original
         };

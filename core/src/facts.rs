@@ -93,6 +93,12 @@ impl Broker {
         Restore { broker: self, queues: SortedMap::default() }
     }
 
+    /// Whether a crash may have undone a delivery of this copy, or of one that was made from it.
+    #[inline(always)]
+    pub(crate) fn is_in_doubt(&self, id: RecordId, message: &Message) -> bool {
+        id <= self.in_doubt || message.is_in_doubt
+    }
+
     /// The highest id given out so far.
     pub fn last_id(&self) -> RecordId {
         self.serial

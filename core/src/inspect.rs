@@ -188,10 +188,13 @@ impl Broker {
 
     fn waiting(&self, taken: &Taken) -> WaitingInfo<'_> {
         let expires = Some(taken.entry.expires).filter(|&expires| expires != NEVER);
+        let message = self.paging.handle(&taken.entry).map(|handle| self.messages.get(handle));
         WaitingInfo {
-            redelivered: taken.returns > 0 || taken.entry.id <= self.in_doubt,
+            redelivered: taken.returns > 0
+                || taken.entry.id <= self.in_doubt
+                || message.is_some_and(|one| one.is_in_doubt),
             id: taken.entry.id,
-            has_died: self.paging.handle(&taken.entry).is_some_and(|handle| self.messages.get(handle).has_died),
+            has_died: message.is_some_and(|one| one.has_died),
             size: self.messages.body_size(taken.entry.body),
             expires,
             message: self.envelope(&taken.entry),

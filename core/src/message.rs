@@ -15,6 +15,7 @@ const ON_DISK_OVERHEAD: u64 = 30;
 const HEADER: usize = 14;
 const PERSISTENT: u8 = 1;
 const HAS_DIED: u8 = 2;
+const IN_DOUBT: u8 = 4;
 
 /// A routing key from a `CC` or `BCC` header.
 #[derive(Clone, Copy)]
@@ -53,6 +54,8 @@ pub(crate) struct Message<'a> {
     pub is_persistent: bool,
     /// Its `x-death` header is the broker's own, rather than one that a client published.
     pub has_died: bool,
+    /// It was made from one that lived through a crash, which may have undone the delivery of an earlier such copy.
+    pub is_in_doubt: bool,
     /// The rejects and channel closes that it met in quorum queues before it was dead-lettered.
     pub failures: u16,
 }
@@ -61,7 +64,9 @@ impl<'a> Message<'a> {
     #[inline(always)]
     pub fn encode(&self, spares: &mut SpareBuffers) -> Encoded {
         let Envelope { exchange, routing_key, content: Content { properties, body } } = self.envelope;
-        let flags = u8::from(self.is_persistent) * PERSISTENT + u8::from(self.has_died) * HAS_DIED;
+        let flags = u8::from(self.is_persistent) * PERSISTENT
+            + u8::from(self.has_died) * HAS_DIED
+            + u8::from(self.is_in_doubt) * IN_DOUBT;
         let mut header = [0; HEADER];
         header[..4].copy_from_slice(&[flags, self.priority, exchange.len() as u8, routing_key.len() as u8]);
         header[4..8].copy_from_slice(&(self.extra_keys.0.len() as u32).to_le_bytes());
@@ -93,6 +98,7 @@ impl<'a> Message<'a> {
             priority,
             is_persistent: flags & PERSISTENT != 0,
             has_died: flags & HAS_DIED != 0,
+            is_in_doubt: flags & IN_DOUBT != 0,
             failures: u16::from_le_bytes([f0, f1]),
         })
     }

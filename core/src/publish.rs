@@ -14,6 +14,9 @@ use leveret_codec::{BStr, Content, Properties, Table, TableBuf, Value};
 /// A transaction is stored in one piece.
 const LARGEST_TRANSACTION: u64 = 1 << 30;
 
+/// A header that gives a message another routing key once the default exchange has found its queue.
+const KEPT_KEY: &str = "x-leveret-key";
+
 /// A publish that waits for its transaction's commit. It holds its message.
 pub(crate) struct Routed {
     pub message: Handle,
@@ -52,16 +55,21 @@ impl Broker {
         let mut extra_keys = Vec::new();
         let (ttl, rewritten) = self.check_properties(id, &properties, &mut extra_keys)?;
         let content = Content { properties: rewritten.as_deref().unwrap_or(content.properties), ..content };
-        let message = Message {
+        let kept_key = if rewritten.is_some() { kept_key(method.exchange, properties.headers)? } else { None };
+        let mut message = Message {
             envelope: Envelope { exchange: method.exchange, routing_key: method.routing_key, content },
             extra_keys: ExtraKeys(&extra_keys),
             priority: properties.priority.unwrap_or(0),
             is_persistent: properties.delivery_mode == Some(2),
             has_died: false,
+            is_in_doubt: false,
             failures: 0,
         };
         let mut targets = std::mem::take(&mut self.router.spare_targets);
         self.router.route(&self.exchanges, &self.vhosts[vhost], exchange, &message, &mut targets);
+        if let Some(key) = kept_key.filter(|_| !targets.is_empty()) {
+            message.envelope.routing_key = key;
+        }
         let publish = Publish { ttl, mandatory: method.mandatory, ..Publish::of(&message) };
         let shortage = self.shortage(publish, &targets);
         let handle = self.messages.insert(message.encode(&mut self.spare_buffers));
@@ -180,7 +188,7 @@ fn parse_expiration(text: &BStr) -> Result<u64, Error> {
 /// Collects the `CC` and `BCC` keys, and returns the headers if consumers must get other ones.
 fn read_headers(headers: Table, extra_keys: &mut Vec<u8>) -> Result<Option<TableBuf>, Error> {
     let portable = headers.with_portable_tags();
-    if !headers.iter().any(|(key, _)| key == "CC" || key == "BCC") {
+    if !headers.iter().any(|(key, _)| key == "CC" || key == "BCC" || key == KEPT_KEY) {
         return Ok(portable);
     }
     for name in ["CC", "BCC"] {
@@ -193,5 +201,13 @@ fn read_headers(headers: Table, extra_keys: &mut Vec<u8>) -> Result<Option<Table
             ExtraKeys::append(extra_keys, ExtraKey { key, is_blind: name == "BCC" });
         }
     }
-    Ok(Some(portable.as_ref().map_or(headers, TableBuf::as_table).iter().filter(|(key, _)| *key != "BCC").collect()))
+    let all = portable.as_ref().map_or(headers, TableBuf::as_table);
+    Ok(Some(all.iter().filter(|(key, _)| *key != "BCC" && *key != KEPT_KEY).collect()))
+}
+
+#[cold]
+fn kept_key<'a>(exchange: &BStr, headers: Option<Table<'a>>) -> Result<Option<&'a BStr>, Error> {
+    let Some(value) = headers.and_then(|headers| headers.get(KEPT_KEY)) else { return Ok(None) };
+    let key = value.as_text().filter(|key| key.len() <= 255 && exchange.is_empty());
+    key.map(Some).ok_or_else(|| refusal!(PreconditionFailed, "{KEPT_KEY} takes a routing key, on the default exchange"))
 }

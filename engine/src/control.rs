@@ -133,6 +133,7 @@ fn decode(entries: &[u8]) -> Result<Request, Error> {
         b"shutDown" => Request::ShutDown,
         b"pause" => Request::Pause { link: given.number("link").map(|_| link()), is_paused: given.flag("isPaused") },
         b"reportDrops" => Request::ReportDrops { enabled: given.flag("enabled") },
+        b"hold" => Request::Hold { is_held: given.flag("isHeld") },
         b"drops" => Request::Drops,
         b"hints" => Request::Hints,
         b"trace" => Request::Trace,

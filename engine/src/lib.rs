@@ -139,6 +139,8 @@ pub struct Engine {
     control: control::Control,
     /// Messages that were fetched only for a look into a queue.
     looked_at: Vec<RecordId>,
+    /// See [`Request::Hold`].
+    is_held: bool,
 }
 
 impl Engine {
@@ -158,6 +160,7 @@ impl Engine {
             remote_links: 0,
             storage: Default::default(),
             looked_at: Vec::new(),
+            is_held: false,
         }
     }
 
@@ -184,7 +187,7 @@ impl Engine {
 
     /// Fires what is due and reads a bounded share of each link's input.
     pub fn turn(&mut self) {
-        if self.storage_has_room() {
+        if self.storage_has_room() && !self.is_held {
             self.broker.advance(self.now, &mut self.wire);
         }
         for _ in 0..self.readable.len() {
@@ -200,7 +203,7 @@ impl Engine {
         self.broker.audit().unwrap();
         let journal_deadline = self.wire.journal.as_ref().map_or(NEVER, |journal| journal.deadline());
         let status = Status {
-            deadline: self.broker.deadline().min(journal_deadline),
+            deadline: if self.is_held { journal_deadline } else { self.broker.deadline().min(journal_deadline) },
             awaited: self.broker.deadline_is_awaited(),
             is_blocking: self.broker.is_blocking(),
             memory_step: self.broker.memory_used() / (self.broker.config().memory_limit / 64 + 1),
@@ -214,7 +217,7 @@ impl Engine {
     pub fn poll(&mut self) -> Event {
         match self.wire.events.pop_front() {
             Some(event) => event,
-            None if !self.broker.has_work()
+            None if (self.is_held || !self.broker.has_work())
                 && self.readable.iter().all(|&id| self.wire.links[id as usize].is_stalled) =>
             {
                 Event::Idle

@@ -52,6 +52,8 @@ pub enum Request {
     Status,
     /// Starts or stops keeping drops for [`Request::Drops`].
     ReportDrops { enabled: bool },
+    /// Makes timers and left-over work wait, or go on. A host holds them until someone can hear of what they drop.
+    Hold { is_held: bool },
     /// The messages dropped since the last time.
     Drops,
     /// Every queue.
@@ -189,6 +191,10 @@ impl Engine {
                 memory_limit: self.broker.config().memory_limit,
                 memory_ceiling: self.broker.config().memory_ceiling(),
             },
+            Request::Hold { is_held } => {
+                self.is_held = is_held;
+                Response::Done
+            }
             Request::ReportDrops { enabled } => {
                 self.broker.report_drops(enabled);
                 self.wire.drops = enabled.then(|| self.wire.drops.take().unwrap_or_default());

@@ -51,6 +51,18 @@ describe('a replay', () => {
     assert.deepEqual(await bodiesIn('mail', 'jobs'), [['a'], []]);
   });
 
+  for (const key of ['jobs', 'mail.made', '']) {
+    it(`lets a message with the key '${key}' die the same way again`, async (t) => {
+      const { channel, replay, bodiesIn } = await open(t);
+      await kill(channel, 'mail', ['a'], { key });
+      await channel.bindQueue('jobs', 'graves', 'mail');
+      await replay();
+      const message = await channel.get('mail');
+      channel.reject(message, false);
+      assert.deepEqual([message.fields.routingKey, await bodiesIn('dead', 'jobs')], [key, [['a'], []]]);
+    });
+  }
+
   it('leaves the rest in order, and says why', async (t) => {
     const { channel, replay, bodiesIn } = await open(t);
     await kill(channel, 'gone', ['a']);

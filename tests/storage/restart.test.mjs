@@ -1,6 +1,8 @@
 // What comes back. One engine writes each store, and the other opens it.
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
+import { Broker } from 'leveret';
+import { ManualClock } from 'leveret/testing';
 import { onEachEngine } from '../support/broker.mjs';
 import { bodyOf, receive, send, takeAll } from '../support/observe.mjs';
 import { otherEngine, PERSISTENT, persist, QUORUM, START, Store } from './store.mjs';
@@ -127,6 +129,38 @@ onEachEngine((engine) => {
         assert.equal((await broker.peek('jobs'))[0].expiresIn, 1);
         await clock.advance(1);
         assert.deepEqual((await broker.peek('dead')).map(bodyOf), ['short', 'long']);
+      });
+
+      test('a listener hears of what expired while it was closed', async (t) => {
+        const store = new Store(t);
+        const first = await store.openJobs(engine);
+        await persist(first.channel, 'jobs', ['a', 'b'], { expiration: 1000 });
+        if (isClean) await first.broker.close();
+        const broker = await Broker.open(store.copy().location, { engine, clock: new ManualClock(START + 1000) });
+        // With no connection and no call, so that only the broker's own start can bring them.
+        const heard = [];
+        await new Promise((resolve) => broker.on('drop', (drop) => heard.push(bodyOf(drop)) === 2 && resolve()));
+        await broker.close();
+        assert.deepEqual(heard, ['a', 'b']);
+      });
+
+      test('a dead letter or a delayed message is marked if a crash may have undone its delivery', async (t) => {
+        const { channel, restart } = await begin(t, { messageTtl: 1000, deadLetterExchange: 'amq.fanout' });
+        await channel.assertExchange('later', 'x-delayed-message', { arguments: { 'x-delayed-type': 'fanout' } });
+        await channel.assertQueue('out');
+        for (const exchange of ['amq.fanout', 'later']) await channel.bindQueue('out', exchange, '');
+        channel.publish('later', '', Buffer.from('delayed'), { headers: { 'x-delay': 2000 } });
+        await persist(channel, 'jobs', ['dead']);
+        const after = await restart();
+        await persist(after.channel, 'jobs', ['new'], { expiration: 500 });
+        await after.clock.advance(2000);
+        const expected = [
+          ['dead', !isClean],
+          ['new', false],
+          ['delayed', !isClean],
+        ];
+        assert.deepEqual(flags(await after.broker.peek('out')), expected);
+        assert.deepEqual(flags(await Promise.all(expected.map(() => after.channel.get('out')))), expected);
       });
 
       test('a quorum queue keeps every message, and its delivery count', async (t) => {

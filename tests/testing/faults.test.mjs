@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
+import { createServer } from 'node:net';
 import { describe, it } from 'node:test';
 import amqplib from 'amqplib';
 import { connect } from 'leveret';
@@ -144,9 +145,21 @@ describe('a test broker', () => {
     await broker.clock.advance(1000);
     assert.deepEqual(
       broker.drops.map(({ content, reason }) => `${content} ${reason}`),
-      ['long expired'],
+      ['short expired', 'long expired'],
     );
     assert.equal((await broker.stats()).dropped.expired, 2);
+  });
+
+  it('stays down if its port is taken, and has it again at the next start', async (t) => {
+    const broker = await openBroker(t);
+    const { port, url } = await broker.listen();
+    await broker.stop();
+    const rival = createServer().listen(port, '127.0.0.1');
+    await once(rival, 'listening');
+    await assert.rejects(broker.start(), { code: 'EADDRINUSE' });
+    await once(rival.close(), 'close');
+    await broker.start();
+    await (await connect(url)).close();
   });
 
   it('keeps its users over a restart, and not a port that was closed', async (t) => {

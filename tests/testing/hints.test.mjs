@@ -34,6 +34,16 @@ test("with 'fail', a hint makes close reject", async () => {
   await assert.rejects(broker.close(), /Leveret hint \(double_ack\)/);
 });
 
+test("with 'fail', a requeue loop is printed at once, since it can keep the test from ending", async (t) => {
+  const printed = new Promise((resolve) => t.mock.method(console, 'warn', resolve));
+  const broker = await TestBroker.open({ hints: 'fail' });
+  const { channel, send } = await openJobs(broker.connect());
+  await send('a');
+  await channel.consume('jobs', (message) => channel.nack(message));
+  assert.match(await printed, /requeue_loop/);
+  await assert.rejects(broker.close(), /requeue_loop/);
+});
+
 test("a queue's name cannot steer the terminal", async (t) => {
   const warn = t.mock.method(console, 'warn', () => {});
   const broker = await openBroker(t);

@@ -1,5 +1,5 @@
 import type { EventEmitter } from 'node:events';
-import { diagnostics, nextTask, warn } from '#platform';
+import { diagnostics, warn } from '#platform';
 import { printable } from '../common/printable';
 import { isolate } from '../common/thrown';
 import type { Host } from '../host/host';
@@ -10,9 +10,6 @@ export const onlookers = new WeakSet<object>();
 
 /** Turns the engine's drops and hints into a broker's events. */
 export class Announcer {
-  /** The hints that came while the broker was opening, when nobody could listen. Missing afterwards. */
-  private early: Hint[] | undefined = [];
-
   constructor(
     private readonly broker: EventEmitter,
     private readonly host: Host,
@@ -45,19 +42,12 @@ export class Announcer {
       // Those about a queue close no channel.
       if (hint.queue === undefined)
         this.host.links.get(link as number)?.peer.advise?.(hint.channel as number, hint.text);
-      if (this.early) this.early.push(hint);
-      else this.announce(hint, this.isHeard('drop'));
+      this.announce(hint);
     }
   }
 
-  /** Emits the early hints once the opener has had time to listen. Their drops have reached nobody. */
-  opened(): void {
-    for (const hint of this.early ?? []) nextTask(() => this.announce(hint, false));
-    this.early = undefined;
-  }
-
-  private announce(hint: Hint, isDropHeard: boolean): void {
-    if (hint.code === 'dead_letter_lost' && !isDropHeard && !this.isHeard('hint')) {
+  private announce(hint: Hint): void {
+    if (hint.code === 'dead_letter_lost' && !this.isHeard('drop') && !this.isHeard('hint')) {
       warn(printable(`${hint.text} (vhost '${hint.vhost}')`), 'LEVERET_DEAD_LETTER_LOST');
     }
     diagnostics.hint.publish(hint);

@@ -1,5 +1,5 @@
 import { EventEmitter } from 'node:events';
-import { bindContext, loadBinding } from '#platform';
+import { bindContext, loadBinding, nextTask } from '#platform';
 import { asGuest } from '../client/credentials';
 import { openConnection } from '../client/handshake';
 import type { ChannelModel, Emitter, SocketOptions } from '../client/types';
@@ -137,16 +137,22 @@ export class Broker extends BrokerEmitter {
   private static async create({ storage, serve }: Location, options: BrokerOptions): Promise<Broker> {
     const broker = new Broker(await loadBinding(options.engine), options);
     try {
-      if (storage) broker.recovered = await Driver.open(broker.host, storage());
+      if (storage) await broker.recover(storage());
       for (const name of options.vhosts ?? []) broker.admin.addVhost(name);
       broker.stopServing = serve?.((pipe, name) => broker.admitTab(pipe, name));
-      broker.announcer.opened();
       return broker;
     } catch (error) {
       broker.host.stop();
       await broker.host.driver?.release();
       throw error;
     }
+  }
+
+  /** What expired while it was closed is dropped only once the opener has had time to listen. */
+  private async recover(storage: Storage): Promise<void> {
+    this.host.hold();
+    this.recovered = await Driver.open(this.host, storage);
+    nextTask(() => this.host.resume());
   }
 
   private static async withHost<Result>(

@@ -24,7 +24,8 @@ export class Control {
   private readonly blocks = new Blocks();
 
   /** It stands apart from `send`, because an argument that cannot be encoded does not mean that the engine is broken. */
-  prepare(request: string, args: object | undefined): void {
+  prepare(request: string, args: object | undefined, namesTypes: boolean): void {
+    this.reader.namesTypes = namesTypes;
     this.writer.begin();
     writeEntries(this.writer, { request }, Infinity);
     if (args) writeEntries(this.writer, args, Infinity);

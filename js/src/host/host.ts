@@ -91,6 +91,7 @@ export class Host {
   private failure: Error | undefined;
   /** The process is exiting, so no client will hear anything again. */
   private isMuted = false;
+  private isHeld = false;
   private fed = 0;
   private onQuiet: (() => void)[] = [];
   private afterTurn: (() => void)[] = [];
@@ -112,8 +113,8 @@ export class Host {
   }
 
   /** Throws the engine's refusal. If the engine itself throws, it is broken, and the host stops. */
-  request<Result>(name: string, args?: object): Result {
-    this.control.prepare(name, args);
+  request<Result>(name: string, args?: object, namesTypes = false): Result {
+    this.control.prepare(name, args, namesTypes);
     const { answer, refused } = this.call(this.sendRequest);
     if (refused) throw new Error(refused.replace(/^INTERNAL_ERROR - /, ''));
     return answer as Result;
@@ -158,7 +159,20 @@ export class Host {
     this.attempt(() => this.order(name, args));
   }
 
+  /** Keeps timers from firing until `resume`, or until someone connects or waits for a turn. */
+  hold(): void {
+    this.isHeld = true;
+    this.request('hold', { isHeld: true });
+  }
+
+  resume(): void {
+    if (!this.isHeld) return;
+    this.isHeld = false;
+    this.orderQuietly('hold', { isHeld: false });
+  }
+
   open(peer: Peer, options: object): Link {
+    this.resume();
     const link = new Link(this, this.request('openLink', options), peer);
     this.links.set(link.id, link);
     return link;
@@ -191,6 +205,7 @@ export class Host {
   /** Resolves once a whole pass of the event loop has brought no work. */
   async idle(): Promise<void> {
     let turns: number;
+    this.resume();
     do {
       if (this.isScheduled) await new Promise<void>((resolve) => this.onQuiet.push(resolve));
       if (this.driver?.isBusy) await this.driver.settled();
@@ -201,6 +216,7 @@ export class Host {
 
   /** Resolves after the next turn. */
   nextTurn(): Promise<void> {
+    this.resume();
     this.schedule();
     return new Promise((resolve) => this.afterTurn.push(resolve));
   }

@@ -41,7 +41,7 @@ const describeHint = ({ code, text }: Hint): string => printable(`Leveret hint (
 export class TestBroker {
   /** Every hint so far, oldest first. */
   readonly hints: Hint[] = [];
-  /** The messages discarded without an ack, but for those that expired while it was stopped. */
+  /** The messages discarded without an ack. */
   readonly drops: Drop[] = [];
   private running: Broker | undefined;
   private storage = new MemoryStorage();
@@ -242,9 +242,16 @@ export class TestBroker {
     if (this.running) return;
     const broker = await Broker.open(this.storage, this.options);
     broker.on('hint', (hint) => this.onHint(hint)).on('drop', (drop) => this.drops.push(drop));
+    // What fell due while it was down happens before any client is back.
+    await broker.idle();
     this.running = broker;
     for (const vhost of this.vhosts) broker.admin.addVhost(vhost);
-    for (const port of this.ports) port.listener = await broker.listen(port.options);
+    try {
+      for (const port of this.ports) port.listener = await broker.listen(port.options);
+    } catch (error) {
+      await this.goDown();
+      throw error;
+    }
   }
 
   private async goDown({ crash = false }: StopOptions = {}): Promise<void> {
@@ -261,8 +268,10 @@ export class TestBroker {
 
   private onHint(hint: Hint): void {
     this.hints.push(hint);
+    // A loop keeps `idle` and `advance` waiting, so the test may never reach `close`.
+    const mayHang = this.hintMode === 'fail' && hint.code === 'requeue_loop';
     // Test runners show the console beside the test that wrote to it.
-    if (this.hintMode === 'warn') console.warn(describeHint(hint));
+    if (this.hintMode === 'warn' || mayHang) console.warn(describeHint(hint));
   }
 }
 

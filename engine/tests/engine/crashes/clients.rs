@@ -2,7 +2,7 @@
 
 use super::model::{Model, NEVER, Step};
 use super::topology::Queue::{self, *};
-use super::topology::{Delivery, FAN, Key, Topology, publish};
+use super::topology::{DELAY, Delivery, FAN, Key, Topology, declare_later, publish};
 use crate::host::{Host, Received, method};
 use fastrand::Rng;
 use leveret_codec::Method;
@@ -108,7 +108,8 @@ impl Clients {
             no_wait: true,
             ..Default::default()
         };
-        let mut input = [method(1, fan), Queue::ALL.map(|queue| queue.declare(true)).concat()].concat();
+        let mut input =
+            [method(1, fan), Queue::ALL.map(|queue| queue.declare(true)).concat(), declare_later()].concat();
         let mut topology = Topology { has_fan: true, exists: [true; _], ..scene.model.topology };
         for queue in Queue::BINDABLE.into_iter().filter(|_| scene.rng.u8(..3) == 0) {
             topology.is_bound[queue as usize] = true;
@@ -121,14 +122,14 @@ impl Clients {
     /// Sends one thing that a client could send now, or nothing.
     pub fn act(&mut self, scene: &mut Scene) {
         let queue =
-            pick(scene.rng, &[Plain, Plain, Ranked, Transient, Quorum, Quorum, Timed, Short, Picky, Dead, Dead]);
+            pick(scene.rng, &[Plain, Plain, Ranked, Transient, Quorum, Quorum, Timed, Short, Picky, Late, Dead, Dead]);
         let is_free = |client: usize| self.all[client].pending.is_none();
         let (exists, no_ack) = (scene.model.topology.exists[queue as usize], scene.rng.u8(..4) == 0);
         match scene.rng.u8(..32) {
             0..9 => {
                 for _ in 0..scene.rng.u8(1..4) {
                     let (to, is_persistent) = (Self::target(scene), scene.rng.u8(..6) > 0);
-                    self.publish(scene, if queue == Picky { Some(Picky) } else { to }, is_persistent);
+                    self.publish(scene, if matches!(queue, Picky | Late) { Some(queue) } else { to }, is_persistent);
                 }
             }
             9..15 if exists && is_free(WORKER) => self.get(scene, WORKER, queue, no_ack),
@@ -317,7 +318,7 @@ impl Clients {
     }
 
     /// With the disk at rest, nobody may be waiting.
-    pub fn check_progress(&self, model: &Model) {
+    pub fn check_progress(&self, model: &Model, releases_until: f64) {
         assert!(self.all.iter().all(|client| client.pending.is_none()), "a request hangs");
         assert!(self.unconfirmed.is_empty() || self.is_blocked, "a confirm hangs");
         let is_hungry = |queue: Queue| {
@@ -325,7 +326,8 @@ impl Clients {
             self.consumers[queue as usize].is_some_and(|no_ack| no_ack || held < PREFETCH.into())
         };
         for (&key, copy) in model.copies.iter().filter(|(_, copy)| copy.is_alive() && !copy.is_unsure) {
-            let is_awaited = is_hungry(key.1) && (!key.1.dead_letters() || is_hungry(Dead));
+            let is_due = key.1 != Late || copy.published_at + DELAY <= releases_until;
+            let is_awaited = is_due && is_hungry(key.1) && (!key.1.dead_letters() || is_hungry(Dead));
             assert!(!is_awaited || self.holds(key), "a consumer hangs: {key:?} {copy:?}");
         }
     }

@@ -1,7 +1,7 @@
 //! Opens a disk's files, and sees what a client finds in them.
 
 use super::disk::{Files, Job};
-use super::topology::{Delivery, Queue, Topology, publish};
+use super::topology::{DELAY, Delivery, Queue, Topology, publish};
 use crate::host::{Host, method};
 use leveret_codec::Method;
 use leveret_codec::method::ChannelOpen;
@@ -54,7 +54,7 @@ pub struct Contents {
     pub deliveries: Vec<Delivery>,
 }
 
-/// Opens the files at this time, and empties every queue.
+/// Opens the files at this time, and empties every queue and the delayed exchange.
 pub fn drain(mut files: Files, layout: Layout, now: f64) -> Contents {
     let mut host = host_at(now, 1 << 30);
     let survey = survey(&mut host, &files, layout, usize::MAX, false);
@@ -67,6 +67,8 @@ pub fn drain(mut files: Files, layout: Layout, now: f64) -> Contents {
         host.write(link, &input);
         run_to_rest(&mut host, &mut files);
     }
+    host.now += DELAY;
+    run_to_rest(&mut host, &mut files);
 
     let topology = Topology { has_fan: true, exists: [true; _], ..Topology::default() };
     let mut contents = Contents { topology, deliveries: Vec::new() };

@@ -5,7 +5,7 @@
 
 use super::image::Contents;
 use super::topology::Queue::{self, *};
-use super::topology::{DELIVERY_LIMIT, Delivery, Key, LENGTH_LIMIT, TTL, Topology, priority};
+use super::topology::{DELAY, DELIVERY_LIMIT, Delivery, Key, LENGTH_LIMIT, TTL, Topology, priority};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -26,7 +26,7 @@ pub struct Copy {
     /// When its own queue delivered it.
     pub deliveries: Vec<Step>,
     pub was_delivered: bool,
-    pub delivered_dead: Option<Step>,
+    pub was_delivered_dead: bool,
     pub was_rejected: bool,
     pub has_met_crash: bool,
 }
@@ -67,7 +67,7 @@ impl Model {
         for queue in Queue::ALL {
             if to.map_or(self.topology.is_bound[queue as usize], |to| to == queue && self.topology.exists[to as usize])
             {
-                let is_stored = queue == Quorum || (is_persistent && queue != Transient);
+                let is_stored = matches!(queue, Quorum | Late) || (is_persistent && queue != Transient);
                 let (born, death) = (self.step, NEVER..NEVER);
                 self.copies.insert(
                     (serial, queue),
@@ -98,10 +98,11 @@ impl Model {
     /// A running broker has delivered it.
     pub fn deliver(&mut self, delivery: Delivery, now: f64) {
         let copy = self.check_delivery(delivery, now, NEVER);
+        assert!(delivery.from != Late || copy.published_at + DELAY <= now, "it is early: {delivery:?} {copy:?}");
         assert!(copy.is_alive(), "it is delivered after its end: {delivery:?} {copy:?}");
         let copy = self.copies.get_mut(&delivery.key).expect("a known copy");
         if delivery.from == Dead {
-            copy.delivered_dead.get_or_insert(self.step);
+            copy.was_delivered_dead = true;
         } else {
             copy.deliveries.push(self.step);
             copy.was_delivered = true;
@@ -114,15 +115,16 @@ impl Model {
         let ensure = |holds: bool, fault: &str| assert!(holds, "{fault} at {now} ms: {delivery:?} {copy:?}");
         let (home, count) = (delivery.key.1, copy.deliveries.len());
         let has_expired = home == Timed && copy.published_at + TTL <= now;
+        let may_be_in_doubt = copy.has_met_crash || (known != NEVER && !self.is_clean);
         if delivery.from == Dead {
             let is_spent = home == Quorum && count > DELIVERY_LIMIT;
             ensure(copy.was_rejected || has_expired || is_spent || home == Short, "dead for no reason");
-            ensure(delivery.redelivered || copy.delivered_dead.is_none_or(|step| step >= known), "not marked");
+            ensure(delivery.redelivered || !copy.was_delivered_dead, "a dead letter is not marked as redelivered");
+            ensure(!delivery.redelivered || copy.was_delivered_dead || may_be_in_doubt, "marked for no reason");
             return copy;
         }
         ensure(!has_expired, "it has outlived its TTL");
         ensure(delivery.redelivered || count == 0, "not marked as redelivered");
-        let may_be_in_doubt = copy.has_met_crash || (known != NEVER && !self.is_clean);
         ensure(!delivery.redelivered || count > 0 || may_be_in_doubt, "marked as redelivered for no reason");
         let least = copy.deliveries.partition_point(|&step| step < known);
         ensure(home != Quorum || (least..=count).contains(&delivery.count), "wrong delivery count");
@@ -174,7 +176,6 @@ impl Model {
                 copy.deliveries.truncate(delivery.count);
             }
             copy.deliveries.fill(0);
-            copy.delivered_dead = copy.delivered_dead.filter(|&step| step < self.promised);
             copy.has_met_crash |= !self.is_clean;
             self.copies.insert(delivery.key, Copy { is_unsure: false, born: 0, death: NEVER..NEVER, ..copy });
         }

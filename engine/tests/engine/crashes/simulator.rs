@@ -11,6 +11,7 @@ use leveret_engine::{Layout, Operation, Request, Response, SegmentInfo, StorageR
 use std::collections::BTreeMap;
 
 const RESERVE: u32 = 1 << 16;
+const AMPLE_MEMORY: u64 = 1 << 30;
 /// More than a record adds to a body, with the headers of a dead letter, and more than all definitions take.
 const RECORD_OVERHEAD: usize = 400;
 const DEFINITIONS: usize = 2000;
@@ -51,7 +52,7 @@ impl Simulator {
         let sector_size = [0, 16, 64, 128][rng.usize(..4)];
         Self {
             layout: Layout { segment_size: rng.u32(400..1600), sector_size, reserve: RESERVE },
-            memory_limit: [600, 4000, 1 << 30][rng.usize(..3)],
+            memory_limit: [600, 4000, AMPLE_MEMORY][rng.usize(..3)],
             disk: Disk::new(sector_size as usize),
             host: Host::new(),
             model: Model::default(),
@@ -262,7 +263,8 @@ impl Simulator {
             self.step();
         }
         let Some(clients) = &self.clients else { return };
-        clients.check_progress(&self.model);
+        // Short memory may hold delayed messages back.
+        clients.check_progress(&self.model, if self.memory_limit == AMPLE_MEMORY { self.host.now } else { 0.0 });
         if self.backup.is_none() && !clients.is_disk_low {
             // A deleted queue's messages are stored for as long as a client holds them.
             let kept = self.model.copies.iter().filter(|(key, copy)| copy.is_alive() || clients.holds(**key));

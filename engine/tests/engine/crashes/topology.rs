@@ -5,6 +5,9 @@ use leveret_codec::method::*;
 use leveret_codec::{Content, Method, Properties, TableBuf, Value};
 
 pub const FAN: &str = "fan";
+/// The delayed exchange, which is the only way to [`Queue::Late`].
+const LATER: &str = "later";
+pub const DELAY: f64 = 200.0;
 pub const TTL: f64 = 300.0;
 pub const LENGTH_LIMIT: usize = 3;
 pub const DELIVERY_LIMIT: usize = 2;
@@ -23,16 +26,18 @@ pub enum Queue {
     Picky,
     /// Has the message that is never acked.
     Pinned,
+    /// Gets each message after [`DELAY`].
+    Late,
     Dead,
 }
 use Queue::*;
 
 impl Queue {
-    pub const ALL: [Self; 9] = [Plain, Ranked, Transient, Quorum, Timed, Short, Picky, Pinned, Dead];
+    pub const ALL: [Self; 10] = [Plain, Ranked, Transient, Quorum, Timed, Short, Picky, Pinned, Late, Dead];
     pub const BINDABLE: [Self; 6] = [Plain, Ranked, Transient, Quorum, Timed, Short];
 
     pub fn name(self) -> &'static str {
-        ["plain", "ranked", "transient", "quorum", "timed", "short", "picky", "pinned", "dead"][self as usize]
+        ["plain", "ranked", "transient", "quorum", "timed", "short", "picky", "pinned", "late", "dead"][self as usize]
     }
 
     fn named(name: &[u8]) -> Self {
@@ -80,6 +85,14 @@ impl Queue {
     }
 }
 
+pub fn declare_later() -> Vec<u8> {
+    let arguments = TableBuf::from_iter([("x-delayed-type", Value::text("fanout"))]);
+    let (exchange, kind, arguments) = (LATER.into(), "x-delayed-message".into(), arguments.as_table());
+    let declare = ExchangeDeclare { exchange, kind, durable: true, no_wait: true, arguments, ..Default::default() };
+    let bind = QueueBind { queue: Late.name().into(), exchange, no_wait: true, ..Default::default() };
+    [method(1, declare), method(1, bind)].concat()
+}
+
 /// What exists, and which queues are bound to [`FAN`].
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Topology {
@@ -115,9 +128,11 @@ pub fn body(serial: u32) -> Vec<u8> {
 
 /// With no queue it goes to [`FAN`].
 pub fn publish(channel: u16, serial: u32, queue: Option<Queue>, is_persistent: bool) -> Vec<u8> {
-    let (exchange, key) = queue.map_or((FAN, ""), |queue| ("", queue.name()));
+    let (exchange, key) = queue.map_or((FAN, ""), |queue| (if queue == Late { LATER } else { "" }, queue.name()));
+    let delay = TableBuf::from_iter([("x-delay", Value::I32(DELAY as i32))]);
+    let headers = (queue == Some(Late)).then(|| delay.as_table());
     let (delivery_mode, priority) = (Some(1 + u8::from(is_persistent)), Some(priority(serial)));
-    let properties = Properties { delivery_mode, priority, ..Default::default() }.encode();
+    let properties = Properties { delivery_mode, priority, headers, ..Default::default() }.encode();
     let publish = BasicPublish { exchange: exchange.into(), routing_key: key.into(), ..Default::default() };
     message(channel, publish, Content { properties: &properties, body: &body(serial) })
 }

@@ -23,11 +23,12 @@ export interface ReplayResult {
   stopped?: string;
 }
 
+const isName = (value: unknown): value is string => typeof value === 'string' && Buffer.byteLength(value) <= 255;
+
 /** The queue and the reason of a message's latest death. Any client can write this header, so it may hold anything. */
 export function lastDeath({ properties }: SeenMessage): { queue: string; reason: string } | undefined {
   const { queue, reason } = properties.headers?.['x-death']?.[0] ?? {};
-  const isName = typeof queue === 'string' && Buffer.byteLength(queue) <= 255;
-  return isName ? { queue, reason: typeof reason === 'string' ? reason.slice(0, 64) : 'unknown' } : undefined;
+  return isName(queue) ? { queue, reason: typeof reason === 'string' ? reason.slice(0, 64) : 'unknown' } : undefined;
 }
 
 const essenceOf = (message: SeenMessage) => [
@@ -35,6 +36,12 @@ const essenceOf = (message: SeenMessage) => [
   message.content,
   copyOptions(message as Message, () => false),
 ];
+
+/** Consumers and dead-letter bindings go by the routing key, so the copy keeps the one that it died with. */
+function copyFor(target: string, message: SeenMessage): Outgoing {
+  const key: unknown = message.properties.headers?.['x-death']?.[0]['routing-keys']?.[0];
+  return copyTo(target, message as Message, isName(key) ? { 'x-leveret-key': key } : undefined);
+}
 
 /**
  * Each message is copied from a peek, and taken only after the confirm. Taking it first would mean requeueing it after
@@ -101,21 +108,9 @@ class Replay {
     }
     if (target === this.call.params.name) return 'The message died in this queue.';
     if (!(await this.exists(target))) return `Queue '${target}' does not exist.`;
-    const [failure] = await this.sender.send([await this.copyFor(target, message)]);
+    const [failure] = await this.sender.send([copyFor(target, message)]);
     if (failure?.reason === 'refused') return `The message cannot be published (${failure.message}).`;
     return failure && `Queue '${target}' did not take the message (${failure.reason}).`;
-  }
-
-  /**
-   * Consumers and dead-letter bindings go by the routing key, so the copy keeps its first one and finds its queue by
-   * BCC. That is not possible if the default exchange would route the key itself somewhere.
-   */
-  private async copyFor(target: string, message: SeenMessage): Promise<Outgoing> {
-    const copy = copyTo(target, message as Message);
-    const key: unknown = message.properties.headers?.['x-death']?.[0]['routing-keys']?.[0];
-    const isUsable = typeof key === 'string' && Buffer.byteLength(key) <= 255 && !key.startsWith('amq.rabbitmq.');
-    if (!isUsable || (await this.exists(key))) return copy;
-    return { ...copy, routingKey: key, options: { ...copy.options, BCC: target } };
   }
 
   private exists(queue: string): Promise<boolean> {
