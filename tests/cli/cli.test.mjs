@@ -33,6 +33,23 @@ describe('leveret', () => {
     assert.match(leveret(['salvage', '-h']).stdout, /^Usage: leveret salvage FROM TO/);
   });
 
+  it('prints its version', () => {
+    const { version } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
+    assert.equal(leveret(['--version']).stdout, `${version}\n`);
+  });
+
+  it('says so when a store is a file', async (t) => {
+    const { parent, folder } = await store(t);
+    const file = join(parent, 'file');
+    writeFileSync(file, '');
+    for (const args of [
+      ['check', file],
+      ['salvage', folder, file],
+    ]) {
+      assert.match(leveret(args).stderr, /file is a file, but a store is a folder/);
+    }
+  });
+
   for (const [args, expected] of [
     [[], /Name a command: serve, .*check, salvage/],
     [['serve', '--port', '65536'], /--port takes a whole number up to 65535/],

@@ -115,6 +115,52 @@ describe('the management API', () => {
     }
   });
 
+  it('removes a binding whatever the types of its numbers', async (t) => {
+    const { statusOf, get, channel } = await openApi(t);
+    const path = '/api/bindings/%2F/e/amq.headers/q/jobs';
+    for (const type of ['int32', 'int64', 'double']) {
+      await channel.bindQueue('jobs', 'amq.headers', '', { v: { '!': type, value: 2 } });
+    }
+    await channel.bindQueue('jobs', 'amq.headers', '', { v: 3 });
+    const { properties_key } = (await get(path)).find((row) => row.arguments.v === 2);
+    assert.equal(await statusOf(`DELETE ${path}/${properties_key}`), 204);
+    assert.deepEqual(await get(`${path}?columns=arguments`), [{ arguments: { v: 3 } }]);
+  });
+
+  it('deletes nothing that a guard was meant to keep, however that is written', async (t) => {
+    const { api, statusOf, channel } = await openApi(t);
+    await api(PUBLISH, message());
+    await channel.assertExchange('events', 'topic');
+    await channel.bindQueue('jobs', 'events', '#');
+    for (const guard of ['if-empty=True', 'if-empty=1', 'if-empty', 'if_empty=true', 'ifEmpty=true']) {
+      assert.equal(await statusOf(`DELETE ${JOBS}?${guard}`), 400, guard);
+    }
+    assert.equal(await statusOf('DELETE /api/exchanges/%2F/events?if-unused=TRUE'), 400);
+    assert.equal(await statusOf(`DELETE ${JOBS}?if-empty=False`), 204);
+  });
+
+  it('names the property or the key that it cannot take', async (t) => {
+    const { api, broker } = await openApi(t);
+    for (const [name, value] of [
+      ['delivery_mode', 7],
+      ['priority', 300],
+      ['timestamp', -1],
+    ]) {
+      const { status, value: answer } = await api(PUBLISH, message({ properties: { [name]: value } }));
+      assert.deepEqual([status, answer.reason.includes(`'${name}'`)], [400, true]);
+    }
+    await api(PUBLISH, message({ properties: { delivery_mode: '1' } }));
+    assert.equal((await broker.peek('jobs'))[0].properties.deliveryMode, 1);
+    assert.match((await api(`POST ${JOBS}/get`, { body: { requeue: false } })).value.reason, /'ackmode'/);
+  });
+
+  it('lets a script give the built-in guest what it has, and no less', async (t) => {
+    const { api } = await openApi(t);
+    const put = (read) => api('PUT /api/permissions/%2F/guest', { body: { configure: '.*', write: '.*', read } });
+    assert.equal((await put('.*')).status, 204);
+    assert.match((await put('^jobs$')).value.reason, /built-in guest/);
+  });
+
   it('sets up a user, a permission and a policy, and removes them', async (t) => {
     const { statusOf, get } = await openApi(t, { guest: true });
     const put = (path, body, as) => statusOf(`PUT /api/${path}`, { body, as });
@@ -160,7 +206,7 @@ describe('the management API', () => {
     ['POST /api/overview', {}, 405, /takes GET/],
     ['POST /api/exchanges/%2F/typo/publish', message(), 404, /no exchange 'typo'/],
     [PUBLISH, message({ properties: { messageId: 'a' } }), 400, /no property 'messageId'/],
-    [PUBLISH, message({ properties: { priority: 256 } }), 400, /range/],
+    [PUBLISH, message({ properties: { priority: 256 } }), 400, /'priority' must be from 0 to 255/],
     [PUBLISH, message({ properties: { user_id: 'other' } }), 400, /user_id/],
     [PUBLISH, message({ payload: '!', payload_encoding: 'base64' }), 400, /not base64/],
     [`POST ${JOBS}/get`, { body: { count: -1 } }, 400, /'count'/],

@@ -1,5 +1,6 @@
 // The `leveret` command.
 import { parseArgs } from 'node:util';
+import { version } from '../../../package.json';
 import { toError } from '../common/thrown';
 import { type Call, type Command, EXIT, type Option, UsageError } from './command';
 import { check } from './commands/check';
@@ -19,6 +20,7 @@ const COMMANDS: Command[] = [serve, queues, unacked, peek, publish, purge, defin
 const COMMON_OPTIONS: Record<string, Option> = {
   json: { summary: 'Print the result, or the error, as one line of JSON' },
   help: { short: 'h', summary: 'Show how to use a command' },
+  version: { summary: "Show Leveret's version" },
 };
 
 export async function main(args: string[]): Promise<void> {
@@ -46,6 +48,10 @@ async function run(command: Command | undefined, args: string[], terminal: Termi
   const { operands, options } = parse(args, known);
   if (options.help) {
     terminal.print(command ? commandHelp(command, known) : overview(COMMANDS, known));
+    return EXIT.ok;
+  }
+  if (options.version) {
+    terminal.result({ version }, [version]);
     return EXIT.ok;
   }
   if (!command) throw new UsageError(`Name a command: ${COMMANDS.map(({ name }) => name).join(', ')}`);

@@ -44,6 +44,9 @@ export class FileStorage implements Storage {
   constructor(readonly name: string) {}
 
   async open({ create }: { create: boolean }): Promise<{ segments: Segment[]; layout: Layout }> {
+    if (fs.statSync(this.name, { throwIfNoEntry: false })?.isFile()) {
+      throw new Error(`${this.name} is a file, but a store is a folder`);
+    }
     if (create) await this.createFolder();
     else if (!fs.existsSync(this.name) || this.list().length === 0)
       throw new Error(`There is no journal in ${this.name}`);

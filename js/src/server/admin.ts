@@ -34,7 +34,7 @@ export interface User {
 /** A user, a permission or a policy, with the keys of `definitions.json`. */
 export type Setting = Table & { kind: 'user' | 'permission' | 'policy' };
 
-const EVERYTHING: Permission = { configure: '.*', write: '.*', read: '.*' };
+export const EVERYTHING: Permission = { configure: '.*', write: '.*', read: '.*' };
 /** Unknown users are checked against this, so that the time of a refusal does not say who exists. */
 const NOBODY: PasswordHash = {
   password_hash: Buffer.alloc(48).toString('base64'),
@@ -67,6 +67,11 @@ export class Admin {
   /** Rows have the keys of RabbitMQ's management API. */
   list(what: 'settings' | 'vhosts' | 'exchanges' | 'bindings' | 'connections'): Table[] {
     return this.host.request<Table[]>(what);
+  }
+
+  /** The rows of `bindings`, with each number as `{ '!': type, value }`. */
+  bindingsWithTypes(): Table[] {
+    return this.host.request<Table[]>('bindings', undefined, true);
   }
 
   queue(vhost: string, name: string): QueueInfo | undefined {

@@ -125,3 +125,12 @@ export function wholeNumber(key: string, value: unknown): number {
   if (!/^\d{1,16}$/.test(String(value))) throw new HttpError(400, `'${key}' must be a whole number`);
   return Number(value);
 }
+
+/** The conditions of a DELETE, in the order of `keys`. One that is not understood is refused, or it would not guard. */
+export function guards({ query }: Call, ...keys: string[]): boolean[] {
+  for (const [key, value] of query) {
+    if (!keys.includes(key)) throw new HttpError(400, `There is no condition '${key}'. Use ${keys.join(' or ')}.`);
+    if (!/^(true|false)$/i.test(value)) throw new HttpError(400, `'${key}' must be true or false`);
+  }
+  return keys.map((key) => query.get(key)?.toLowerCase() === 'true');
+}

@@ -1,7 +1,8 @@
 import { createHash } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
 import type { Table } from '../../../protocol/tables';
 import { type Binding, declare, describeResource } from '../../../server/definitions-topology';
-import { type Call, Fields, found, Reply, type Route } from '../route';
+import { type Call, Fields, found, guards, Reply, type Route } from '../route';
 import { listRoutes, visible } from './lists';
 import { QUEUE, queuesOf, requireQueue, resourceOf } from './queues';
 
@@ -58,6 +59,15 @@ async function bindingsWith(call: Call, wanted: Table): Promise<Table[]> {
   return (await bindingsOf(call)).filter((row) => Object.entries(wanted).every(([key, value]) => row[key] === value));
 }
 
+/** An unbind must name the AMQP type of each number. Bindings that differ only in those show as the same row. */
+function exactArguments({ broker: { admin } }: Call, row: Table): Table[] {
+  const rows = admin.list('bindings');
+  const isShownAsRow = (one: Table) => Object.keys(one).every((key) => isDeepStrictEqual(one[key], row[key]));
+  const exact = admin.bindingsWithTypes().filter((_, at) => isShownAsRow(rows[at]));
+  // The default exchange's are not listed, and the broker says why they cannot go.
+  return (exact.length > 0 ? exact : [row]).map((one) => one.arguments as Table);
+}
+
 function routesBetween(to: Binding['to']): Route[] {
   const path = `/api/bindings/:vhost/e/:source/${to[0]}/:destination`;
   const ends = ({ params }: Call) => ({ source: exchangeName(params.source), destination: params.destination });
@@ -83,9 +93,10 @@ function routesBetween(to: Binding['to']): Route[] {
   const remove = async (call: Call) => {
     const [row, { source, destination }] = [await requireBinding(call), ends(call)];
     const unbind = to === 'queue' ? 'unbindQueue' : 'unbindExchange';
-    await call.caller.withChannel(call.params.vhost, (channel) =>
-      channel[unbind](destination, source, row.routing_key as string, row.arguments as Table),
-    );
+    await call.caller.withChannel(call.params.vhost, async (channel) => {
+      for (const args of exactArguments(call, row))
+        await channel[unbind](destination, source, row.routing_key as string, args);
+    });
   };
   return [
     ...listRoutes([path], between),
@@ -119,7 +130,8 @@ export const exchangeRoutes: Route[] = [
     path: EXCHANGE,
     role: 'management',
     async handle(call) {
-      const [name, ifUnused] = [requireExchange(call).name as string, call.query.get('if-unused') === 'true'];
+      const name = requireExchange(call).name as string;
+      const [ifUnused] = guards(call, 'if-unused');
       await call.caller.withChannel(call.params.vhost, (channel) => channel.deleteExchange(name, { ifUnused }));
     },
   },

@@ -16,6 +16,11 @@ const PROPERTIES =
   'content_type content_encoding headers delivery_mode priority correlation_id reply_to expiration message_id timestamp type user_id app_id'.split(
     ' ',
   );
+const RANGES: Record<string, [number, number] | undefined> = {
+  delivery_mode: [1, 2],
+  priority: [0, 255],
+  timestamp: [0, Number.MAX_SAFE_INTEGER],
+};
 const camelCase = (name: string) => name.replace(/_(.)/g, (_, letter) => letter.toUpperCase());
 
 /** A message as the API shows it. */
@@ -68,6 +73,9 @@ async function take(channel: ConfirmChannel, queue: string, count: number, isRej
 async function get(call: Call) {
   const { broker, caller, params } = call;
   const fields = new Fields(call.body);
+  if ('requeue' in fields.pick(['requeue']) && !fields.text('ackmode', '')) {
+    throw new HttpError(400, "'ackmode' has taken the place of 'requeue'");
+  }
   const mode = fields.oneOf('ackmode', [
     'ack_requeue_true',
     'reject_requeue_true',
@@ -106,7 +114,16 @@ async function unacked(call: Call) {
 function toOptions(properties: Table): Options.Publish {
   const unknown = Object.keys(properties).find((name) => !PROPERTIES.includes(name));
   if (unknown) throw new HttpError(400, `There is no property '${unknown}'. They are ${PROPERTIES.join(', ')}.`);
-  return Object.fromEntries(Object.entries(properties).map(([name, value]) => [camelCase(name), value]));
+  return Object.fromEntries(Object.entries(properties).map(([name, value]) => [camelCase(name), checked(name, value)]));
+}
+
+function checked(property: string, value: unknown): unknown {
+  const range = RANGES[property];
+  if (!range || value === null) return value;
+  const number = wholeNumber(property, value);
+  if (number < range[0] || number > range[1])
+    throw new HttpError(400, `'${property}' must be from ${range.join(' to ')}`);
+  return number;
 }
 
 function publish({ caller, params, body }: Call) {

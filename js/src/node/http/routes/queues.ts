@@ -1,6 +1,6 @@
 import type { QueueInfo } from '../../../broker/reports';
 import { declare, describeResource } from '../../../server/definitions-topology';
-import { type Call, Fields, found, HttpError, Reply, type Route } from '../route';
+import { type Call, Fields, found, guards, HttpError, Reply, type Route } from '../route';
 import { listRoutes, visible } from './lists';
 
 export const NODE = 'leveret@localhost';
@@ -71,7 +71,7 @@ export const queueRoutes: Route[] = [
     role: 'management',
     async handle(call) {
       const { vhost, name } = await requireQueue(call);
-      const [ifEmpty, ifUnused] = ['if-empty', 'if-unused'].map((key) => call.query.get(key) === 'true');
+      const [ifEmpty, ifUnused] = guards(call, 'if-empty', 'if-unused');
       await call.caller.withChannel(vhost, (channel) => channel.deleteQueue(name, { ifEmpty, ifUnused }));
     },
   },

@@ -1,6 +1,8 @@
 // Users, permissions and policies, one at a time. A change is the import of a file with that one entry.
+import { isDeepStrictEqual } from 'node:util';
+import { GUEST } from '../../../client/credentials';
 import type { Table } from '../../../protocol/tables';
-import type { Setting } from '../../../server/admin';
+import { EVERYTHING, type Setting } from '../../../server/admin';
 import { type Call, Fields, found, HttpError, Reply, type Route } from '../route';
 import { importDefinitions } from './broker';
 import { listRoutes } from './lists';
@@ -10,6 +12,12 @@ const PARTIAL_LISTS = {
   permission: ['/api/users/:user/permissions', '/api/vhosts/:vhost/permissions'],
   policy: ['/api/policies/:vhost'],
 };
+
+/** Scripts that are written for RabbitMQ do this after adding a virtual host. */
+function grantBuiltInGuest(rights: Table): void {
+  if (isDeepStrictEqual(rights, EVERYTHING)) return;
+  throw new HttpError(400, 'The built-in guest may do everything, and cannot be limited. Add a user of your own.');
+}
 
 /** @param path Its `:name` parts are the keys that name one setting. */
 function settingRoutes(kind: Setting['kind'], list: string, path: string, keys: string[]): Route[] {
@@ -24,6 +32,7 @@ function settingRoutes(kind: Setting['kind'], list: string, path: string, keys: 
   async function put(call: Call) {
     const existing = find(call);
     const given = new Fields(call.body).pick(keys);
+    if (call.params.user === GUEST && !call.broker.admin.user(GUEST)) return grantBuiltInGuest(given);
     // A user whose tags change keeps their password, and the other way round.
     const hasPassword = 'password' in given || 'password_hash' in given;
     if (kind === 'user' && !existing && !hasPassword) throw new HttpError(400, "A new user needs a 'password'");
