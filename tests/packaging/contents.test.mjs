@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join, relative } from 'node:path';
+import { dirname, join, relative } from 'node:path';
 import { after, before, describe, it } from 'node:test';
 import { root, runNode } from '../support/program.mjs';
 import { pack } from './packed.mjs';
@@ -15,9 +15,13 @@ const runTool = (path, ...args) => runNode([join(root, 'node_modules', path), ..
 
 const DOCUMENTS = ['CHANGELOG.md', 'LICENSE', 'README.md', 'dist/THIRD-PARTY-LICENSES.txt'];
 const filesIn = (folder) => readdirSync(join(root, folder)).map((name) => `${folder}/${name}`);
-const EXAMPLES = [...filesIn('js-examples'), ...filesIn('js-examples/zero-loss')].filter((path) =>
-  path.endsWith('.mjs'),
-);
+const EXAMPLES = [
+  ...['', '/zero-loss', '/opentelemetry']
+    .flatMap((folder) => filesIn(`js-examples${folder}`))
+    .filter((path) => path.endsWith('.mjs')),
+  ...filesIn('js-examples/testing').filter((path) => path.includes('/ladder.')),
+  'js-examples/edge/worker.mjs',
+];
 /** What the entry points load. */
 const LOADED = [
   /^dist\/(bundle\.js|wasm-glue\.js|leveret\.wasm|leveret\.\w+-\w+\.node)$/,
@@ -52,8 +56,10 @@ describe("the tarball's contents", () => {
     );
   });
 
-  it('have all that the README links to', () => {
-    const linked = read('README.md').match(/(?<=\]\()(?!\w+:)[^)#]+/g);
+  it('have all that the README and the manual link to', () => {
+    const linksOf = (page) => read(page).match(/(?<=\]\()(?!\w+:)[^)#]+/g) ?? [];
+    const pages = packed.files.filter((path) => path.endsWith('.md'));
+    const linked = pages.flatMap((page) => linksOf(page).map((link) => join(dirname(page), link)));
     assert.ok(linked.includes('docs/ratios.svg'));
     assert.deepEqual(
       linked.filter((path) => !packed.files.includes(path)),
