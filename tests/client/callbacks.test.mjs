@@ -65,6 +65,34 @@ for (const [name, library] of Object.entries({ amqplib, leveret })) {
       assert.equal((await failed).code, 404);
     });
 
+    it('calls back before the deliveries or the events that follow the reply', async (t) => {
+      const { model, local } = await open(t);
+      local.sendToQueue('jobs', Buffer.from('job'));
+      await local.checkQueue('jobs');
+      const [channel, order] = [await call(model, 'createChannel'), []];
+      channel.assertExchange('events', 'topic', {}, () => order.push('exchange'));
+      channel.consume(
+        'jobs',
+        () => order.push('message'),
+        {},
+        () => order.push('consumer'),
+      );
+      channel.checkQueue('missing', () => order.push('refusal'));
+      await next(
+        channel.on('error', () => order.push('error')),
+        'close',
+      );
+      assert.deepEqual(order, ['exchange', 'consumer', 'message', 'refusal', 'error']);
+    });
+
+    it('throws what it cannot send, if there is no callback', async (t) => {
+      const channel = await call((await open(t)).model, 'createChannel');
+      assert.equal(channel.ackAll().nackAll(), channel);
+      assert.throws(() => channel.prefetch(70_000), RangeError);
+      await call(channel, 'close');
+      assert.throws(() => channel.assertQueue('jobs'), { name: 'IllegalOperationError' });
+    });
+
     it('gives a refused login to the callback', async (t) => {
       const url = (await serve(t)).url.replace('//', '//guest:wrong@');
       await assert.rejects(call(library, 'connect', url), /ACCESS-REFUSED/);

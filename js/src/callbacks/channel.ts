@@ -37,15 +37,48 @@ export function callBack<Result>(work: Promise<Result>, callback?: Callback<Resu
   );
 }
 
+/** These have no reply. amqplib's give their channel. */
+const SETTLEMENTS = ['ack', 'ackAll', 'nack', 'nackAll', 'reject'];
+
 /** A subclass, so that events come from the very object that users hold. Only `open` still gives a promise. */
 function withCallbacks(Base: typeof Channel): typeof Channel {
-  class CallbackChannel extends Base {}
+  // Looked up at each call, since instrumentation may have wrapped it.
+  const inherited = (channel: Channel, name: string, args: unknown[]) =>
+    Reflect.get(Base.prototype, name).apply(channel, args);
+
+  class CallbackChannel extends Base {
+    /** As in amqplib, the callback runs before the deliveries and the events that follow its reply. */
+    callWith(name: string, args: unknown[], callback: Callback<unknown> | undefined): this {
+      const unsent: unknown[] = [];
+      const answered = (error: Error | null, reply: unknown): void => {
+        const result = name === 'assertExchange' ? { exchange: args[0] } : reply;
+        isolate(() => (error ? (callback as (error: Error) => void)?.(error) : callback?.(null, result)));
+      };
+      this.session.witness = { unsent: (error) => unsent.push(error), answered };
+      let work: Promise<unknown>;
+      let isWitnessed: boolean;
+      try {
+        work = inherited(this, name, args);
+        isWitnessed = !this.session.witness;
+      } finally {
+        this.session.witness = undefined;
+      }
+      if (isWitnessed && (unsent.length === 0 || !callback)) work.catch(() => {});
+      else callBack(work, callback);
+      if (unsent.length > 0 && !callback) throw unsent[0];
+      return this;
+    }
+  }
+
   for (const [name, at] of Object.entries(CALLBACK_AT)) {
     if (!(name in Base.prototype)) continue;
+    Reflect.set(CallbackChannel.prototype, name, function (this: CallbackChannel, ...args: unknown[]): Channel {
+      return this.callWith(name, args.slice(0, at), (args[at] || undefined) as Callback<unknown> | undefined);
+    });
+  }
+  for (const name of SETTLEMENTS) {
     Reflect.set(CallbackChannel.prototype, name, function (this: Channel, ...args: unknown[]): Channel {
-      // Looked up now, since instrumentation may have wrapped it.
-      const method = Reflect.get(Base.prototype, name);
-      callBack(method.apply(this, args.slice(0, at)), args[at] as Callback<unknown> | undefined);
+      inherited(this, name, args);
       return this;
     });
   }

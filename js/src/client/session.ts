@@ -18,6 +18,14 @@ interface Consumer {
   onMessage(message: ConsumeMessage | null): void;
 }
 
+/** Hears how a call ends, before any later frame or event. A promise would settle only after those. */
+export interface Witness {
+  /** The call was not sent: an argument is wrong, or the channel is closed. */
+  unsent(error: unknown): void;
+  /** Does not throw. */
+  answered(error: Error | null, result?: unknown): void;
+}
+
 /** A method that awaits its reply. */
 interface Call {
   method: Method;
@@ -26,6 +34,7 @@ interface Call {
   frame: Buffer | undefined;
   /** Runs at the reply, before any frame that follows it. */
   onReply: ((fields: Fields) => void) | undefined;
+  witness: Witness | undefined;
   resolve(result: never): void;
   reject(error: Error): void;
   next: Call | undefined;
@@ -40,6 +49,11 @@ const UNKNOWN_CONSUMER: Consumer = {
 
 const EMPTY = Buffer.alloc(0);
 
+function fail(call: Call, error: Error): void {
+  call.reject(error);
+  call.witness?.answered(error);
+}
+
 /** The protocol state of one channel. It emits events on the object that users hold. */
 export class Session {
   readonly consumers = new Map<string, Consumer>();
@@ -48,6 +62,8 @@ export class Session {
   /** A local broker's advice on the refusal that follows. */
   hint: string | undefined;
   readsToCopy = false;
+  /** For the next call only. */
+  witness: Witness | undefined;
   private shutdown: Shutdown | undefined;
   private onClosed: (() => void) | undefined;
   private firstCall: Call | undefined;
@@ -73,11 +89,18 @@ export class Session {
 
   /** Calls run one at a time, but each is encoded now, so that a bad argument fails only its own call. */
   call<Result>(method: Method, fields: Fields, reply: Method, onReply?: Call['onReply']): Promise<Result> {
+    const { witness } = this;
+    const { outbox } = this.connection;
+    this.witness = undefined;
+    try {
+      writeMethod(this.writer(), this.number, method, fields);
+    } catch (error) {
+      witness?.unsent(error);
+      return Promise.reject(error);
+    }
     return new Promise((resolve, reject) => {
-      const outbox = this.writer();
-      writeMethod(outbox, this.number, method, fields);
       const frame = this.lastCall && outbox.detach();
-      const call: Call = { method, reply, frame, onReply, resolve, reject, next: undefined };
+      const call: Call = { method, reply, frame, onReply, witness, resolve, reject, next: undefined };
       if (this.lastCall) {
         this.lastCall.next = call;
       } else {
@@ -114,7 +137,7 @@ export class Session {
     this.shutdown = new Shutdown('Channel closed', cause);
     this.connection.release(this);
     for (let call = this.firstCall; call; call = call.next) {
-      call.reject(new Error('Channel ended, no reply will be forthcoming'));
+      fail(call, new Error('Channel ended, no reply will be forthcoming'));
     }
     this.firstCall = this.lastCall = undefined;
     this.consumers.clear();
@@ -259,6 +282,7 @@ export class Session {
     }
     call.onReply?.(result as Fields);
     call.resolve(result as never);
+    call.witness?.answered(null, result);
   }
 
   private onServerClose(close: Fields): void {
@@ -268,15 +292,13 @@ export class Session {
     if (this.shutdown) return;
     const error = channelError('Channel closed by server:', close);
     if (this.hint) Object.assign(error, { hint: this.hint });
+    this.shutdown = new Shutdown('Channel closed', error.message);
     const call = this.firstCall;
     if (call) {
       this.firstCall = call.next;
       const isCause = call.method.id === ((close.classId << 16) | close.methodId);
-      call.reject(
-        channelError(isCause ? `Operation failed: ${call.method.name};` : 'Channel closed by server:', close),
-      );
+      fail(call, channelError(isCause ? `Operation failed: ${call.method.name};` : 'Channel closed by server:', close));
     }
-    this.shutdown = new Shutdown('Channel closed', error.message);
     // With no listener this throws, which closes the connection and, with it, this channel.
     emitGuarded(this.events, 'error', error);
     if (this.connection.holds(this)) this.closed(error.message);
