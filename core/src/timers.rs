@@ -22,6 +22,8 @@ pub(crate) enum Timer {
 #[derive(Default)]
 pub(crate) struct Timers {
     deadlines: SortedSet<(Micros, Timer)>,
+    /// They stand apart, since a restart starts them anew.
+    leases: SortedSet<(Micros, Timer)>,
     /// How many expiry timers belong to queues without and with a dead-letter exchange.
     expiries: [u32; 2],
 }
@@ -33,8 +35,9 @@ impl Timers {
         if *slot == deadline {
             return;
         }
-        let was_set = self.deadlines.remove(&(std::mem::replace(slot, deadline), timer));
-        let is_set = deadline != NEVER && self.deadlines.insert((deadline, timer));
+        let deadlines = if matches!(timer, Timer::Lease(_)) { &mut self.leases } else { &mut self.deadlines };
+        let was_set = deadlines.remove(&(std::mem::replace(slot, deadline), timer));
+        let is_set = deadline != NEVER && deadlines.insert((deadline, timer));
         if let Timer::Expiry { dead_letters, .. } | Timer::Retry { is_early: dead_letters @ true, .. } = timer {
             let count = &mut self.expiries[usize::from(dead_letters)];
             *count = *count + u32::from(is_set) - u32::from(was_set);
@@ -42,7 +45,15 @@ impl Timers {
     }
 
     pub fn len(&self) -> usize {
-        self.deadlines.len()
+        self.deadlines.len() + self.leases.len()
+    }
+
+    #[inline]
+    fn first(&self) -> Option<&(Micros, Timer)> {
+        match (self.deadlines.first(), self.leases.first()) {
+            (Some(one), Some(lease)) => Some(one.min(lease)),
+            (one, lease) => one.or(lease),
+        }
     }
 }
 
@@ -50,6 +61,12 @@ impl Broker {
     /// When [`advance`](Self::advance) must next be called, or [`NEVER`].
     #[inline]
     pub fn deadline(&self) -> Micros {
+        self.timers.first().map_or(NEVER, |first| first.0)
+    }
+
+    /// As [`deadline`](Self::deadline), without the `x-expires` of queues, which a restart puts off.
+    #[inline]
+    pub fn lasting_deadline(&self) -> Micros {
         self.timers.deadlines.first().map_or(NEVER, |first| first.0)
     }
 
@@ -63,7 +80,7 @@ impl Broker {
 
     pub(crate) fn fire_timers(&mut self, out: Out) {
         while self.fuel > 0
-            && let Some(&(_, timer)) = self.timers.deadlines.first().filter(|first| first.0 <= self.now.monotonic)
+            && let Some(&(_, timer)) = self.timers.first().filter(|first| first.0 <= self.now.monotonic)
         {
             self.burn(0);
             match timer {

@@ -221,16 +221,23 @@ fn encode(response: Response) -> TableBuf {
         Response::Link(link) => answer(Value::U32(link)),
         Response::Yes(is_so) => answer(Value::Bool(is_so)),
         Response::Batch(number) => answer(count(number)),
-        Response::Status { deadline, awaited, is_blocking, memory_used, memory_limit, memory_ceiling } => {
-            table(row(&[
-                ("deadline", Value::F64(deadline)),
-                ("awaited", Value::Bool(awaited)),
-                ("isBlocking", Value::Bool(is_blocking)),
-                ("memoryUsed", count(memory_used)),
-                ("memoryLimit", count(memory_limit)),
-                ("memoryCeiling", count(memory_ceiling)),
-            ]))
-        }
+        Response::Status {
+            deadline,
+            lasting_deadline,
+            awaited,
+            is_blocking,
+            memory_used,
+            memory_limit,
+            memory_ceiling,
+        } => table(row(&[
+            ("deadline", Value::F64(deadline)),
+            ("lastingDeadline", Value::F64(lasting_deadline)),
+            ("awaited", Value::Bool(awaited)),
+            ("isBlocking", Value::Bool(is_blocking)),
+            ("memoryUsed", count(memory_used)),
+            ("memoryLimit", count(memory_limit)),
+            ("memoryCeiling", count(memory_ceiling)),
+        ])),
         Response::Credentials(offered) => table(row(&[
             ("user", Value::text(&offered.user)),
             ("password", offered.password.as_deref().map_or(Value::Void, Value::Bytes)),

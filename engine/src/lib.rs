@@ -119,6 +119,7 @@ impl From<Event> for u32 {
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Status {
     deadline: Micros,
+    lasting_deadline: Micros,
     awaited: bool,
     is_blocking: bool,
     /// Memory use in coarse steps, so that it rarely changes.
@@ -156,7 +157,13 @@ impl Engine {
             control: Default::default(),
             now: Time::default(),
             readable: VecDeque::new(),
-            status: Status { deadline: NEVER, awaited: false, is_blocking: false, memory_step: 0 },
+            status: Status {
+                deadline: NEVER,
+                lasting_deadline: NEVER,
+                awaited: false,
+                is_blocking: false,
+                memory_step: 0,
+            },
             remote_links: 0,
             storage: Default::default(),
             looked_at: Vec::new(),
@@ -202,8 +209,11 @@ impl Engine {
         #[cfg(fuzzing)]
         self.broker.audit().unwrap();
         let journal_deadline = self.wire.journal.as_ref().map_or(NEVER, |journal| journal.deadline());
+        let or_journals =
+            |deadline: Micros| if self.is_held { journal_deadline } else { deadline.min(journal_deadline) };
         let status = Status {
-            deadline: if self.is_held { journal_deadline } else { self.broker.deadline().min(journal_deadline) },
+            deadline: or_journals(self.broker.deadline()),
+            lasting_deadline: or_journals(self.broker.lasting_deadline()),
             awaited: self.broker.deadline_is_awaited(),
             is_blocking: self.broker.is_blocking(),
             memory_step: self.broker.memory_used() / (self.broker.config().memory_limit / 64 + 1),

@@ -88,6 +88,8 @@ pub enum Response {
     Status {
         /// Milliseconds on the monotonic clock, or infinity.
         deadline: f64,
+        /// The same, without the deadlines that a restart would put off.
+        lasting_deadline: f64,
         /// Whether a program could be waiting for what the deadline brings.
         awaited: bool,
         /// Whether a publisher waits for room.
@@ -184,7 +186,8 @@ impl Engine {
             }
             Request::Storage(request) => self.storage_request(request)?,
             Request::Status => Response::Status {
-                deadline: if self.status.deadline == NEVER { f64::INFINITY } else { millis(self.status.deadline) },
+                deadline: millis_or_infinity(self.status.deadline),
+                lasting_deadline: millis_or_infinity(self.status.lasting_deadline),
                 is_blocking: self.status.is_blocking,
                 awaited: self.status.awaited,
                 memory_used: self.broker.memory_used(),
@@ -280,4 +283,8 @@ impl Engine {
     fn check_link(&self, link: LinkId) -> Result<(), Error> {
         self.wire.links.get(link as usize).map(|_| ()).ok_or_else(|| refusal!(NotFound, "no link {link}"))
     }
+}
+
+fn millis_or_infinity(deadline: leveret_core::Micros) -> f64 {
+    if deadline == NEVER { f64::INFINITY } else { millis(deadline) }
 }

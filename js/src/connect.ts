@@ -82,12 +82,15 @@ function connectByRoute(route: Route, login: Login): Promise<ChannelModel> {
   return openConnection(route(), isExternal ? { ...login, credentials: asGuest() } : login);
 }
 
+/** A handshake fails if the owner leaves meanwhile. One that fails this often has been refused. */
+const MOST_HANDSHAKES = 10;
+
 /** Whichever tab comes first owns the broker. If it goes before it has answered, this one tries again to be the owner. */
 async function connectLocally(
   location: Location,
   options: Pick<SocketOptions, 'clientProperties'>,
 ): Promise<ChannelModel> {
-  for (;;) {
+  for (let handshakes = 0; ; ) {
     try {
       return await Broker.connectAt(location, options);
     } catch (error) {
@@ -95,6 +98,10 @@ async function connectLocally(
     }
     const pipe = await location.join();
     const login = { ...options, vhost: '/', credentials: asGuest() };
-    if (pipe) return openConnection(new PipeTransport(pipe, false), login);
+    try {
+      if (pipe) return await openConnection(new PipeTransport(pipe, false), login);
+    } catch (error) {
+      if (++handshakes === MOST_HANDSHAKES) throw error;
+    }
   }
 }

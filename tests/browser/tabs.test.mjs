@@ -6,7 +6,11 @@ import { scratchFolder } from '../support/scratch.mjs';
 import { fromCheckout, openTab, startSite } from './site.mjs';
 import { missing, useBrowser } from './suite.mjs';
 
-const ENDINGS = { closes: (page) => page.close(), crashes: crash };
+const ENDINGS = {
+  closes: (page) => page.close(),
+  crashes: crash,
+  'goes into the back/forward cache': (page) => page.evaluate(() => location.assign('/?elsewhere')),
+};
 const HOLDER = { acks: false, prefetch: 3 };
 const WORKER = { acks: true, prefetch: 20 };
 
@@ -89,6 +93,11 @@ describe('tabs that share a broker on IndexedDB', { ...needsChromium(), timeout:
       });
     }
   }
+
+  it('all get a connection while owners come and go', async (t) => {
+    const tabs = [await browser.tab(t, 'app'), await browser.tab(t, 'app'), await browser.tab(t, 'app')];
+    await Promise.all(tabs.map(({ call }) => call('comeAndGo', `indexeddb:${t.name}`, 60)));
+  });
 
   it('carry a flood of large messages to and from a guest', async (t) => {
     await started(t);

@@ -35,3 +35,28 @@ test('a message expires on time after an import, which opens a second broker', o
   channel.sendToQueue('jobs', Buffer.from('job'), { expiration: 50 });
   assert.equal((await dropped)[0].reason, 'expired');
 });
+
+test("a queue's expires wakes no object, since each opening would start it anew", options, async (t) => {
+  const alarms = [];
+  const storage = { ...objectStorage(), setAlarm: async (time) => alarms.push(time - Date.now()) };
+  const durable = new DurableBroker({ storage });
+  const broker = await durable.open();
+  t.after(() => broker.close());
+  const channel = await (await broker.connect()).createConfirmChannel();
+  const nextAlarms = async () => {
+    await channel.waitForConfirms();
+    alarms.length = 0;
+    await durable.alarm();
+    return alarms.map((wait) => Math.round(wait / 60_000));
+  };
+  await channel.assertQueue('jobs', { expires: 60_000 });
+  assert.deepEqual(await nextAlarms(), []);
+  channel.sendToQueue('jobs', Buffer.from('job'), { persistent: true, expiration: 180_000 });
+  assert.deepEqual(await nextAlarms(), [3]);
+});
+
+test('origins must be a list of origins', () => {
+  for (const origins of ['https://app.example', ['app.example'], ['*']]) {
+    assert.throws(() => new DurableBroker({ storage: {} }, { origins }), /a scheme and a host/);
+  }
+});

@@ -9,7 +9,7 @@ export class AlarmClock implements Clock {
   readonly monotonic = systemClock.monotonic;
   readonly now = systemClock.now;
   /** By timer. There can be several, since an import of definitions tries them on a second broker. */
-  private readonly deadlines = new Map<Alarm, number>();
+  private readonly deadlines = new Map<Alarm, [deadline: number, lasting: number]>();
   /** When the object's alarm is set for, since 1970. */
   private armed = Infinity;
 
@@ -21,14 +21,14 @@ export class AlarmClock implements Clock {
       this.deadlines.delete(timer);
       timer.close();
     };
-    return { set: (deadline) => this.set(timer, deadline), close };
+    return { set: (deadline, _, lasting = deadline) => this.set(timer, deadline, lasting), close };
   }
 
   /** The object's alarm has gone off, and the broker has caught up. Sets the next one, if any is needed. */
   rearm(isBusy: boolean): void {
     this.armed = Infinity;
     if (isBusy) this.wakeWithin(0);
-    for (const [timer, deadline] of this.deadlines) this.set(timer, deadline);
+    for (const [timer, deadlines] of this.deadlines) this.set(timer, ...deadlines);
     // Opening the broker has set one. Left alone, that would wake an idle object for ever.
     if (this.armed === Infinity) this.storage.deleteAlarm().catch(() => {});
   }
@@ -42,10 +42,11 @@ export class AlarmClock implements Clock {
     this.storage.setAlarm(time).catch(() => {});
   }
 
-  private set(timer: Alarm, deadline: number): void {
-    const wait = deadline - this.monotonic();
-    this.deadlines.set(timer, deadline);
-    timer.set(wait <= SHORT_WAIT ? deadline : Infinity, false);
-    if (deadline !== Infinity) this.wakeWithin(wait);
+  private set(timer: Alarm, deadline: number, lasting: number): void {
+    const now = this.monotonic();
+    this.deadlines.set(timer, [deadline, lasting]);
+    timer.set(deadline - now <= SHORT_WAIT ? deadline : Infinity, false);
+    // Waking for a deadline that the opening puts off again would go on for ever.
+    if (lasting !== Infinity) this.wakeWithin(lasting - now);
   }
 }

@@ -1,5 +1,6 @@
 import { Broker } from '../broker/broker';
 import type { BrokerOptions } from '../broker/options';
+import { parseOrigins } from '../net/origins';
 import { AlarmClock } from './alarm-clock';
 import { BoundedPipe } from './bounded-pipe';
 import { DurableObjectStorage } from './sql-storage';
@@ -33,6 +34,7 @@ class WakingStorage extends DurableObjectStorage {
 /** A broker inside a Durable Object with SQLite storage. It uses the object's one alarm. */
 export class DurableBroker {
   private readonly clock: AlarmClock;
+  private readonly origins: string[];
   private opening: Promise<Broker> | undefined;
 
   /** Takes the object's `ctx`. Nothing is opened before the first use. */
@@ -41,6 +43,7 @@ export class DurableBroker {
     private readonly options: DurableBrokerOptions = {},
   ) {
     this.clock = new AlarmClock(state.storage);
+    this.origins = parseOrigins(options.origins);
   }
 
   /** The broker, which is opened and set up first if need be. One that has stopped is opened anew. */
@@ -70,7 +73,7 @@ export class DurableBroker {
     if (request.headers.get('Upgrade')?.toLowerCase() !== 'websocket')
       return new Response('Expected a WebSocket', { status: 426 });
     const origin = request.headers.get('Origin');
-    if (origin && origin !== new URL(request.url).origin && !this.options.origins?.includes(origin)) {
+    if (origin && origin !== new URL(request.url).origin && !this.origins.includes(origin)) {
       return new Response('This origin is not allowed', { status: 403 });
     }
     // Nothing else would hold back the deliveries to a slow client, and they would fill the isolate.

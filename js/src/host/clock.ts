@@ -11,8 +11,11 @@ export interface Sleeper {
 
 /** A broker's one timer. */
 export interface Alarm {
-  /** Replaces the deadline. Infinity is none. `keepAlive` says whether the process should wait for it. */
-  set(deadline: number, keepAlive: boolean): void;
+  /**
+   * Replaces the deadline. Infinity is none. `keepAlive` says whether the process should wait for it. `lasting` is the
+   * first deadline that a restart would not put off.
+   */
+  set(deadline: number, keepAlive: boolean, lasting?: number): void;
   close(): void;
 }
 

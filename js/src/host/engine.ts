@@ -44,6 +44,7 @@ export const CONTROL_LINK = STORAGE_LINK - 1;
 
 export interface Status {
   deadline: number;
+  lastingDeadline: number;
   awaited: boolean;
   isBlocking: boolean;
   memoryUsed: number;

@@ -83,6 +83,7 @@ export class Host {
   /** Links with input for the engine, or with input in it. */
   private queued: Link[] = [];
   private isScheduled = false;
+  private isYielding = false;
   private wantsTurn = false;
   private sliceStart = -Infinity;
   private lastTurnOfSlice = 0;
@@ -173,6 +174,8 @@ export class Host {
 
   open(peer: Peer, options: object): Link {
     this.resume();
+    // An edge worker cancels a request's tasks when that ends.
+    if (this.isYielding) nextTask(this.startSlice);
     const link = new Link(this, this.request('openLink', options), peer);
     this.links.set(link.id, link);
     return link;
@@ -245,6 +248,7 @@ export class Host {
     const now = elapsed();
     const slice = this.driver?.isWriting ? SLICE_WHILE_WRITING : TIME_SLICE;
     if (now > this.sliceStart + slice || this.turns > this.lastTurnOfSlice) {
+      this.isYielding = true;
       nextTask(this.startSlice);
       return;
     }
@@ -263,6 +267,8 @@ export class Host {
   };
 
   private readonly startSlice = (): void => {
+    if (!this.isYielding) return;
+    this.isYielding = false;
     this.sliceStart = elapsed();
     this.lastTurnOfSlice = this.turns + TURNS_IN_SLICE;
     this.run();
@@ -328,8 +334,9 @@ export class Host {
   }
 
   private readStatus(): void {
-    const { deadline, awaited, isBlocking, memoryUsed, memoryLimit, memoryCeiling } = this.request<Status>('status');
-    this.alarm.set(deadline, awaited);
+    const status = this.request<Status>('status');
+    const { isBlocking, memoryUsed, memoryLimit, memoryCeiling } = status;
+    this.alarm.set(status.deadline, status.awaited, status.lastingDeadline);
     this.driver?.setBlocking(isBlocking);
     this.gauge.held = memoryUsed;
     this.gauge.limit = memoryLimit;

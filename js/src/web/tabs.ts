@@ -7,10 +7,12 @@ import { ownerLock, takeLock, whenFree } from './locks';
 const PATIENCE = 15_000;
 /** A receiver reports after this many bytes, which is what bounds the messages under way. */
 const RECEIPT_SIZE = 128 << 10;
+/** Milliseconds between nudges. A page in the back/forward cache keeps its locks, until a message makes it go for good. */
+const NUDGE_INTERVAL = 1000;
 
 type LobbyMessage = { type: 'open' } | { type: 'hello'; id: string };
 /** Bytes, a receipt for so many of them, or a word. */
-type PipeMessage = Uint8Array | number | 'welcome' | 'end';
+type PipeMessage = Uint8Array | number | 'welcome' | 'nudge' | 'end';
 
 const lobbyOf = (store: string) => new BroadcastChannel(`leveret lobby:${store}`);
 const endLock = (id: string, side: 'owner' | 'guest') => `leveret ${side}:${id}`;
@@ -24,6 +26,7 @@ class TabPipe implements Pipe {
   private events: PipeEvents | undefined;
   private unreported = 0;
   private isPaused = false;
+  private readonly nudges = setInterval(() => this.post('nudge'), NUDGE_INTERVAL);
 
   constructor(
     id: string,
@@ -57,6 +60,7 @@ class TabPipe implements Pipe {
   destroy(): void {
     if (this.closing.signal.aborted) return;
     this.closing.abort();
+    clearInterval(this.nudges);
     this.channel.close();
     this.letGo();
     queueMicrotask(() => this.events?.close());
@@ -78,7 +82,7 @@ class TabPipe implements Pipe {
     } else if (typeof message === 'number') {
       this.buffered -= message;
       this.events?.drain();
-    } else {
+    } else if (message !== 'nudge') {
       this.unreported += message.length;
       this.events?.data(Buffer.from(message.buffer, message.byteOffset, message.length));
       this.report();

@@ -41,6 +41,16 @@ export async function start(location, { recovery = false, consumer } = {}) {
   if (!recovery) await setup(connection);
 }
 
+/** Rejects if a connect does. */
+export async function comeAndGo(location, rounds) {
+  for (let round = 0; round < rounds; round++) {
+    const model = (await connect(location)).on('error', () => {});
+    // The owner may leave at any moment.
+    await channelOn(model).catch(() => {});
+    await Promise.race([model.close().catch(() => {}), pause()]);
+  }
+}
+
 export const stop = () => connection.close();
 
 /** On a connection of its own, since a blocked one is not read. */

@@ -1,11 +1,11 @@
 // Keeps other sites' pages out. A browser on this machine would otherwise lend them its loopback address, and guest.
 import type { IncomingMessage } from 'node:http';
 import { isIP } from 'node:net';
+import { parseOrigins } from '../../net/origins';
 import type { ListenOptions } from '../../server/listener';
 import { isLoopback } from '../origin';
 import { HttpError } from './route';
 
-const ORIGIN = /^[a-z][a-z\d+.-]*:\/\/[^/?#@*\s]+\/?$/i;
 const HOST = /^(?:\[([\da-f:.]+)\]|([\w.-]+))(?::\d+)?$/;
 const PROXY_HEADERS = ['forwarded', 'x-forwarded-for', 'x-real-ip'];
 
@@ -22,15 +22,9 @@ export class Gate {
   private readonly names: string[];
   private readonly isSecure: boolean;
 
-  constructor({ origins = [], host = 'localhost', tls }: ListenOptions) {
-    if (!Array.isArray(origins) || !origins.every((origin) => ORIGIN.test(origin) && URL.canParse(origin))) {
-      throw new TypeError(
-        "Each of 'origins' must be a scheme and a host, as in 'https://app.example', with no path or *",
-      );
-    }
-    const urls = origins.map((origin) => new URL(origin));
-    this.origins = urls.map((url) => `${url.protocol}//${url.host}`);
-    this.names = ['localhost', host.toLowerCase(), ...urls.map((url) => url.hostname)];
+  constructor({ origins, host = 'localhost', tls }: ListenOptions) {
+    this.origins = parseOrigins(origins);
+    this.names = ['localhost', host.toLowerCase(), ...this.origins.map((origin) => new URL(origin).hostname)];
     this.isSecure = !!tls;
   }
 
