@@ -2,6 +2,7 @@
 
 use crate::arena::Id;
 use crate::broker::{Broker, Out};
+use crate::channel::{Channel, Mode};
 use crate::delay::DELAY_OVERHEAD;
 use crate::exit::Exit;
 use crate::queue::QueueId;
@@ -111,6 +112,17 @@ impl Broker {
     #[inline]
     pub fn is_blocking(&self) -> bool {
         !self.blocked.is_empty()
+    }
+
+    /// Whether the connection has part in transactions so large that a block may never lift before they end.
+    #[cold]
+    pub fn must_reach_commit(&self, id: ConnectionId) -> bool {
+        let uncommitted = |channel: &Channel| match &channel.mode {
+            Mode::Transactional(transaction) => transaction.bytes,
+            _ => 0,
+        };
+        self.connections[id].channels.iter().any(|&channel| uncommitted(&self.channels[channel]) > 0)
+            && self.channels.iter().map(|(_, channel)| uncommitted(channel)).sum::<u64>() > self.config.memory_limit / 8
     }
 
     /// Takes effect with the next call.

@@ -284,7 +284,8 @@ impl Broker {
         }
     }
 
-    fn park(&mut self, id: QueueId, taken: Taken, reason: Reason) {
+    fn park(&mut self, id: QueueId, mut taken: Taken, reason: Reason) {
+        self.page_out_if_short(id, &mut taken.entry);
         let queue = &mut self.queues[id];
         queue.parked.entries.push((taken, reason));
         queue.parked.bytes += u64::from(self.messages.body_size(taken.entry.body));

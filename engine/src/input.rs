@@ -41,14 +41,15 @@ impl Engine {
     }
 
     /// A blocked client on a network is held back by not reading its publishes, as RabbitMQ does. One that also consumes
-    /// must be read for its acks, so it is left to heed `connection.blocked`.
+    /// must be read for its acks, so it is left to heed `connection.blocked`. So is one whose transaction takes the memory.
     #[cold]
     fn must_stall(&mut self, id: LinkId, mut input: &[u8]) -> bool {
         let link = self.wire.link(id);
         let (Phase::Running(connection), Some(_)) = (link.phase, &link.remote) else { return false };
         let next = Frame::take(&mut input, link.frame_max).ok().flatten().map(|frame| frame.payload);
         link.is_stalled = matches!(next, Some(Payload::Method(payload)) if BasicPublish::decode(payload).is_some())
-            && self.broker.channels(connection).all(|channel| channel.consumers + channel.unacked == 0);
+            && self.broker.channels(connection).all(|channel| channel.consumers + channel.unacked == 0)
+            && !self.broker.must_reach_commit(connection);
         link.is_stalled
     }
 
