@@ -50,6 +50,21 @@ describe('past the memory limit', { timeout: 10_000 }, () => {
     assert.deepEqual([most, await ready(broker, 'jobs.retry.1000'), await ready(broker, 'jobs')], [1, 3, 0]);
   });
 
+  it('a worker that has failed on every message of the backlog recovers with its handler', async (t) => {
+    const { broker, other } = await overfull(t);
+    const [tries, done] = [new Map(), new Set()];
+    const handler = ({ content: [index] }) => {
+      tries.set(index, (tries.get(index) ?? 0) + 1);
+      if (tries.size < 150 || tries.get(149) < 4) throw new Error('down');
+      done.add(index);
+    };
+    const worker = await startWorker(other, 'jobs', handler, { retryDelays: [20] });
+    await until(() => done.size === 149);
+    await worker.stop();
+    // The first copy went out before the block was known, and the broker's clock stands still.
+    assert.deepEqual([await ready(broker, 'jobs.retry.20'), (await broker.stats()).blocked], [1, undefined]);
+  });
+
   it('a relay sends each row once, however long the block lasts', ON_SQLITE, async (t) => {
     const { broker, channel, other } = await overfull(t);
     await channel.assertQueue('orders');

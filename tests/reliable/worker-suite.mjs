@@ -82,6 +82,42 @@ export function workerSuite(broker) {
     assert.deepEqual(await take(`${queue}.parked`), []);
   });
 
+  it("keeps the routing key by which the queue's own dead letters go, through a retry and a replay", async (t) => {
+    const { connection, channel, keep, ready, take } = await openScene(t, broker);
+    const [key, queue, dead] = [unique(), unique(), unique()];
+    await channel.assertQueue(queue, { deadLetterExchange: 'amq.direct' });
+    await channel.assertQueue(dead);
+    await channel.bindQueue(queue, 'amq.topic', key);
+    await channel.bindQueue(dead, 'amq.direct', key);
+    async function failOnce(retryDelays, event) {
+      const stopAndFail = () => worker.stop() && Promise.reject('no');
+      const worker = keep(await startWorker(connection, queue, stopAndFail, { retryDelays }));
+      channel.publish('amq.topic', key, Buffer.from(event));
+      await next(worker, event);
+      await worker.stop();
+    }
+    const rejectNext = async () => channel.reject(await until(() => channel.get(queue)), false);
+    await failOnce([5], 'retry');
+    await rejectNext();
+    await failOnce([], 'parked');
+    await until(() => ready(`${queue}.parked`));
+    await replayParked(connection, queue);
+    await rejectNext();
+    await until(async () => (await ready(dead)) === 2);
+    assert.deepEqual(await take(dead), ['retry', 'parked']);
+  });
+
+  it('retries in full after its retry queue was deleted, whatever the handler throws', async (t) => {
+    const { connection, channel, queue, keep, send } = await openScene(t, broker);
+    const attempts = [];
+    const handler = (_, { attempt }) => attempts.push(attempt) === 1 && Promise.reject(Object.create(null));
+    keep(await startWorker(connection, queue, handler, { retryDelays: [5] }));
+    await channel.deleteQueue(`${queue}.retry.5`);
+    await send(['job']);
+    await until(() => attempts.length === 2);
+    assert.deepEqual(attempts, [1, 2]);
+  });
+
   it('holds the original when its copy is returned, and declares the queue again', async (t) => {
     const { connection, channel, queue, keep, send, take } = await openScene(t, broker);
     const worker = keep(await startWorker(connection, queue, () => Promise.reject('no'), { retryDelays: [] }));
@@ -102,13 +138,13 @@ export function workerSuite(broker) {
     assert.deepEqual(await until(() => take().then((bodies) => bodies.length > 0 && bodies)), ['job']);
   });
 
-  it('leaves a message parked if its replay is returned', async (t) => {
+  it('leaves a message parked if its queue is gone', async (t) => {
     const { connection, channel, ready } = await openScene(t, broker);
     const gone = unique();
     await channel.assertQueue(`${gone}.parked`);
     channel.sendToQueue(`${gone}.parked`, Buffer.from('job'));
     await channel.waitForConfirms();
-    await assert.rejects(replayParked(connection, gone), { reason: 'returned' });
+    await assert.rejects(replayParked(connection, gone), /NOT_FOUND/);
     await until(async () => (await ready(`${gone}.parked`)) === 1);
   });
 
@@ -149,6 +185,7 @@ export function workerSuite(broker) {
   it('refuses a missing queue and bad options', async (t) => {
     const { connection, queue } = await openScene(t, broker);
     await assert.rejects(startWorker(connection, unique(), assert.fail), /NOT_FOUND/);
+    await assert.rejects(startWorker(connection, 'q'.repeat(245), assert.fail), /retry queue must have/);
     await assert.rejects(startWorker(connection, queue), /handler must be a function/);
     await assert.rejects(startWorker(connection, queue, assert.fail, { concurrency: 0 }), /concurrency must be/);
     await assert.rejects(startWorker(connection, queue, assert.fail, { retryDelays: [-1] }), /retryDelays must be/);

@@ -1,7 +1,12 @@
 import { nextTask } from '#platform';
 
 export function toError(thrown: unknown): Error {
-  return thrown instanceof Error ? thrown : new Error(String(thrown));
+  if (thrown instanceof Error) return thrown;
+  try {
+    return new Error(String(thrown));
+  } catch {
+    return new Error('Something with no text was thrown', { cause: thrown });
+  }
 }
 
 /** Runs users' code. What it throws becomes an uncaught exception without unwinding the caller. */

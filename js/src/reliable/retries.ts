@@ -11,19 +11,33 @@ const MAX_ERROR_LENGTH = 1000;
 export const parkedQueue = (queue: string): string => `${queue}.parked`;
 export const retryQueue = (queue: string, delay: number): string => `${queue}.retry.${delay}`;
 
+const returnExchange = (queue: string): string => `${queue}.retry`;
+
+/** A way into a queue that leaves the routing key as it is, since the queue's own dead letters go by that. */
+async function declareWayIn(channel: Channel, exchange: string, queue: string): Promise<void> {
+  await channel.assertExchange(exchange, 'fanout', { autoDelete: true });
+  await channel.bindQueue(queue, exchange, '');
+}
+
+/** Sends a copy by such a way, with the original's key. */
+export function through(exchange: string, original: Message, copy: Outgoing): Outgoing {
+  return { ...copy, exchange, routingKey: original.fields.routingKey };
+}
+
 /** Quorum queues, because RabbitMQ's classic ones confirm before a sync and may lose a dead letter. */
 export async function declareQueues(channel: Channel, queue: string, delays: number[]): Promise<void> {
   const quorum = { 'x-queue-type': 'quorum', 'x-delivery-limit': -1 };
   await channel.assertQueue(parkedQueue(queue), { arguments: quorum });
+  if (delays.length > 0) await declareWayIn(channel, returnExchange(queue), queue);
   // One queue for each delay, since only the message at the head of a queue can expire.
   for (const delay of new Set(delays)) {
     await channel.assertQueue(retryQueue(queue, delay), {
       messageTtl: delay,
-      deadLetterExchange: '',
-      deadLetterRoutingKey: queue,
+      deadLetterExchange: returnExchange(queue),
       overflow: 'reject-publish',
       arguments: { ...quorum, 'x-dead-letter-strategy': 'at-least-once' },
     });
+    await declareWayIn(channel, retryQueue(queue, delay), retryQueue(queue, delay));
   }
 }
 
@@ -64,7 +78,8 @@ export function failedCopy(target: string, queue: string, message: Message, atte
 function replayedCopy(queue: string, message: Message): Outgoing {
   const added = { 'leveret-attempts': 0 };
   const copy = copyTo(queue, message, added);
-  return canPublishHeaders(copy) ? copy : copyTo(queue, packHeaders(message), added);
+  const whole = canPublishHeaders(copy) ? copy : copyTo(queue, packHeaders(message), added);
+  return through(returnExchange(queue), readHistory(message as ConsumeMessage, queue).message, whole);
 }
 
 /** Moves the messages that are parked now, or the first `limit`, back into `queue`. Resolves to how many it moved. */
@@ -78,6 +93,8 @@ export async function replayParked(
   OwnChannel.readToCopy(channel);
   const sender = new Sender(channel, systemClock, confirmTimeoutOf());
   try {
+    await channel.checkQueue(queue);
+    await declareWayIn(channel, returnExchange(queue), queue);
     // Counted first, so that messages which are parked again do not keep this going.
     const count = Math.min(limit, (await channel.checkQueue(parkedQueue(queue))).messageCount);
     for (let moved = 0; moved < count; moved++) {

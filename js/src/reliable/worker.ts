@@ -8,7 +8,7 @@ import { Consumer, type Subscription } from './consumer';
 import { Limiter } from './limiter';
 import { Line } from './line';
 import { canPublishHeaders, packHeaders, unpackHeaders } from './packing';
-import { copyTo, declareQueues, failedCopy, parkedQueue, readHistory, retryQueue } from './retries';
+import { copyTo, declareQueues, failedCopy, parkedQueue, readHistory, retryQueue, through } from './retries';
 import { type ChannelSource, confirmTimeoutOf, PublishError, type Sender } from './sender';
 
 /** Does a message's work. `attempt` starts at 1. It counts throws, and not redeliveries after a crash. */
@@ -47,6 +47,8 @@ const MAX_DELAY = 315_360_000_000;
 /** How many failed messages may wait out a block while the worker goes on. */
 const MOST_STAND_INS = 1000;
 
+const isRetryable = (error: Error): boolean => Reflect.get(error, 'retryable') !== false;
+
 class QueueWorker extends Consumer implements Worker {
   private readonly concurrency: number;
   private readonly delays: number[];
@@ -67,6 +69,8 @@ class QueueWorker extends Consumer implements Worker {
     this.concurrency = wholeNumber('concurrency', concurrency, 1, MAX_PREFETCH);
     this.handlers = new Limiter(this.concurrency);
     this.delays = retryDelays.map((delay) => wholeNumber('Each of retryDelays', delay, 0, MAX_DELAY));
+    shortText('The name of the parked queue', parkedQueue(queue));
+    for (const delay of this.delays) shortText('The name of a retry queue', retryQueue(queue, delay));
   }
 
   protected async prepare(channel: Channel): Promise<{ exclusive: boolean }> {
@@ -85,21 +89,45 @@ class QueueWorker extends Consumer implements Worker {
   }
 
   private async handle(delivery: ConsumeMessage, from: Subscription): Promise<void> {
-    const { message, failures } = readHistory(unpackHeaders(delivery), this.queue);
-    try {
-      await this.handlers.run(async () => {
-        if (from.ending.isRaised) return;
-        await this.handler(lend(message), { attempt: failures + 1 });
-        from.ack(delivery);
-      });
-    } catch (thrown) {
-      const moving = this.fail(message, failures, toError(thrown), from).then(() => true);
-      if (!(await blockOf(from.channel).race(moving))) await this.standIn(moving, from);
+    const { message, failures: earlier } = readHistory(unpackHeaders(delivery), this.queue);
+    for (let failures = earlier; ; failures++) {
+      try {
+        return await this.handlers.run(async () => {
+          if (from.ending.isRaised) return;
+          await this.handler(lend(message), { attempt: failures + 1 });
+          from.ack(delivery);
+        });
+      } catch (thrown) {
+        const error = toError(thrown);
+        if (await this.waitInPlace(message, failures, error, from)) continue;
+        const moving = this.fail(message, failures, error, from).then(() => true);
+        if (!(await blockOf(from.channel).race(moving))) await this.standIn(moving, from);
+        return;
+      }
     }
   }
 
   /**
-   * A block lifts only as the backlog drains, and the message whose copy waits for that holds a prefetch slot.
+   * Under a block no copy is confirmed, and the failed messages may be what keeps the block. So they wait for their
+   * retries here, past the last one too. Resolves to false if a copy is to be made instead.
+   */
+  private async waitInPlace(
+    message: ConsumeMessage,
+    failures: number,
+    error: Error,
+    from: Subscription,
+  ): Promise<boolean> {
+    const delay = this.delays.at(failures) ?? this.delays.at(-1);
+    if (!blockOf(from.channel).isRaised || delay === undefined || !isRetryable(error)) return false;
+    await this.standIn(from.ending.sleep(this.clock, delay, true), from);
+    // A worker that stops leaves a copy if it can, so that the attempts stay counted.
+    if (from.ending.isRaised) return blockOf(from.channel).isRaised;
+    this.report('retry', [error, message, 0]);
+    return true;
+  }
+
+  /**
+   * A block lifts only as the backlog drains, and a failed message that waits holds a prefetch slot.
    * So one more consumer takes its place meanwhile.
    */
   private async standIn(moving: Promise<unknown>, from: Subscription): Promise<void> {
@@ -115,13 +143,13 @@ class QueueWorker extends Consumer implements Worker {
   private async fail(original: ConsumeMessage, failures: number, error: Error, from: Subscription): Promise<void> {
     const { queue, delays } = this;
     const parked = parkedQueue(queue);
-    let delay = Reflect.get(error, 'retryable') === false ? undefined : delays.at(failures);
-    const target = delay === undefined ? parked : retryQueue(queue, delay);
-    const move = { original, copy: failedCopy(target, queue, original, failures + 1, error) };
+    let delay = isRetryable(error) ? delays.at(failures) : undefined;
+    const copy = failedCopy(parked, queue, original, failures + 1, error);
+    const move = { original, copy: delay === undefined ? copy : through(retryQueue(queue, delay), original, copy) };
     const repair = async ({ channel }: Sender, fault: unknown): Promise<void> => {
       await declareQueues(channel, queue, delays);
       // The message may have no room for more headers.
-      if (!(fault instanceof PublishError && fault.reason === 'refused')) return;
+      if (!(fault instanceof PublishError && fault.reason === 'refused') || fault.message.includes('NOT_FOUND')) return;
       const bare = copyTo(parked, original);
       move.copy = canPublishHeaders(bare)
         ? bare
