@@ -118,8 +118,9 @@ describe('the management API', () => {
   it('removes a binding whatever the types of its numbers', async (t) => {
     const { statusOf, get, channel } = await openApi(t);
     const path = '/api/bindings/%2F/e/amq.headers/q/jobs';
+    const at = { '!': 'timestamp', value: 2n ** 63n + 5n };
     for (const type of ['int32', 'int64', 'double']) {
-      await channel.bindQueue('jobs', 'amq.headers', '', { v: { '!': type, value: 2 } });
+      await channel.bindQueue('jobs', 'amq.headers', '', { v: { '!': type, value: 2 }, at });
     }
     await channel.bindQueue('jobs', 'amq.headers', '', { v: 3 });
     const { properties_key } = (await get(path)).find((row) => row.arguments.v === 2);
@@ -132,7 +133,14 @@ describe('the management API', () => {
     await api(PUBLISH, message());
     await channel.assertExchange('events', 'topic');
     await channel.bindQueue('jobs', 'events', '#');
-    for (const guard of ['if-empty=True', 'if-empty=1', 'if-empty', 'if_empty=true', 'ifEmpty=true']) {
+    for (const guard of [
+      'if-empty=True',
+      'if-empty=1',
+      'if-empty',
+      'if-empty=false&if-empty=true',
+      'if_empty=true',
+      'ifEmpty=true',
+    ]) {
       assert.equal(await statusOf(`DELETE ${JOBS}?${guard}`), 400, guard);
     }
     assert.equal(await statusOf('DELETE /api/exchanges/%2F/events?if-unused=TRUE'), 400);

@@ -104,7 +104,7 @@ function writeAs(writer: Writer, type: unknown, value: unknown, limit: number): 
       break;
     case 'timestamp':
       bytes[writer.at++] = tagOf('T');
-      writer.uint64(value as number);
+      writer.uint64(value as number | bigint);
       break;
     case 'decimal':
       writeDecimal(writer, value as { places: number; digits: number });
@@ -199,6 +199,7 @@ function readValue(reader: Reader): unknown {
 /** A number comes as `{ '!': type, value }`, so that writing it gives the same bytes. */
 function readNamed(reader: Reader, tag: number): unknown {
   if (tag === tagOf('l') || tag === tagOf('L')) return { '!': 'long', value: reader.view.getBigInt64(reader.skip(8)) };
+  if (tag === tagOf('T')) return { '!': 'timestamp', value: reader.view.getBigUint64(reader.skip(8)) };
   const value = readAs(reader, String.fromCharCode(tag));
   const [name] = [...NUMBER_TYPES].find(([, type]) => type.tag === tag) ?? [];
   return name ? { '!': name, value } : value;

@@ -81,8 +81,8 @@ export class Writer {
   }
 
   /** Needs eight reserved bytes. Fractions and negative numbers are a RangeError. */
-  uint64(value: number): void {
-    if (value >>> 0 === value) {
+  uint64(value: number | bigint): void {
+    if (typeof value === 'number' && value >>> 0 === value) {
       this.view.setUint32(this.at, 0);
       this.view.setUint32(this.at + 4, value);
     } else {

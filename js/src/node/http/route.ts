@@ -132,5 +132,5 @@ export function guards({ query }: Call, ...keys: string[]): boolean[] {
     if (!keys.includes(key)) throw new HttpError(400, `There is no condition '${key}'. Use ${keys.join(' or ')}.`);
     if (!/^(true|false)$/i.test(value)) throw new HttpError(400, `'${key}' must be true or false`);
   }
-  return keys.map((key) => query.get(key)?.toLowerCase() === 'true');
+  return keys.map((key) => query.getAll(key).some((value) => value.toLowerCase() === 'true'));
 }
