@@ -65,6 +65,36 @@ describe('past the memory limit', { timeout: 10_000 }, () => {
     assert.deepEqual([await ready(broker, 'jobs.retry.20'), (await broker.stats()).blocked], [1, undefined]);
   });
 
+  it('a worker gets past a failed message as a single active consumer too', async (t) => {
+    const { broker, channel } = await openBroker(t, { memoryLimit: 1 << 20 });
+    await channel.assertQueue('single', { arguments: { 'x-single-active-consumer': true } });
+    for (let index = 0; index < 150; index++) channel.sendToQueue('single', Buffer.alloc(10_000));
+    await broker.idle();
+    let calls = 0;
+    const worker = await startWorker(await broker.connect(), 'single', () => ++calls === 1 && Promise.reject('once'));
+    await until(() => calls === 150);
+    await worker.stop();
+    assert.equal(await ready(broker, 'single'), 0);
+  });
+
+  it('a worker holds only so many failed messages, however slow its handler', async (t) => {
+    const { broker, channel, connection } = await openBroker(t, { memoryLimit: 1 << 20 });
+    for (let index = 0; index < 5000; index++) channel.sendToQueue('jobs', Buffer.alloc(200));
+    await broker.idle();
+    let calls = 0;
+    const fail = () => new Promise((_, reject) => setImmediate(reject, ++calls));
+    const clock = new ManualClock();
+    const worker = await startWorker(connection, 'jobs', fail, { clock });
+    await until(async () => calls > 1000 && 5000 - calls === (await ready(broker, 'jobs')));
+    // They all fall due at once, and then wait for the one handler.
+    await clock.advance(1000);
+    await until(() => calls > 2000);
+    const left = await ready(broker, 'jobs');
+    await channel.purgeQueue('jobs');
+    await worker.stop();
+    assert.ok(left > 3990, `${left} were left`);
+  });
+
   it('a relay sends each row once, however long the block lasts', ON_SQLITE, async (t) => {
     const { broker, channel, other } = await overfull(t);
     await channel.assertQueue('orders');

@@ -25,6 +25,26 @@ export function poolSuite(broker) {
     await assert.rejects(pool.use(assert.fail), /pool is closed/);
   });
 
+  it('rejects an unroutable publish whose options are null', async (t) => {
+    const pool = channelPool((await openScene(t, broker)).connection);
+    await assert.rejects(pool.publish('', unique(), 'lost', null), { reason: 'returned' });
+  });
+
+  it('asks for no more channels during an outage than it has borrowers at once', async (t) => {
+    const { connection, queue, take } = await openScene(t, broker);
+    const [clock, held] = [new ManualClock(), []];
+    const createConfirmChannel = () => new Promise((resolve) => held.push(resolve));
+    const pool = channelPool({ createConfirmChannel }, { clock, confirmTimeout: 10 });
+    for (let round = 0; round < 3; round++) {
+      await Promise.all([assert.rejects(pool.publish('', queue, 'late'), { reason: 'timeout' }), clock.advance(10)]);
+    }
+    const publishing = pool.publish('', queue, 'in time');
+    assert.equal(held.length, 1);
+    held[0](await connection.createConfirmChannel());
+    await publishing;
+    assert.deepEqual(await take(), ['in time']);
+  });
+
   it('replaces channels that an error or an outage has closed', async (t) => {
     const { unreliable, queue } = await openScene(t, broker);
     const { proxy, connection } = await unreliable();

@@ -138,6 +138,15 @@ export function workerSuite(broker) {
     assert.deepEqual(await until(() => take().then((bodies) => bodies.length > 0 && bodies)), ['job']);
   });
 
+  it("replays a message that has no history with its queue's name as the key", async (t) => {
+    const { connection, channel, queue, ready } = await openScene(t, broker);
+    await channel.assertQueue(`${queue}.parked`);
+    channel.sendToQueue(`${queue}.parked`, Buffer.from('job'));
+    await until(() => ready(`${queue}.parked`));
+    await replayParked(connection, queue);
+    assert.equal((await until(() => channel.get(queue))).fields.routingKey, queue);
+  });
+
   it('leaves a message parked if its queue is gone', async (t) => {
     const { connection, channel, ready } = await openScene(t, broker);
     const gone = unique();

@@ -39,7 +39,7 @@ export class Subscription {
 }
 
 export abstract class Consumer extends Service {
-  private readonly tasks = new Set<Promise<void>>();
+  protected readonly tasks = new Set<Promise<void>>();
   private current: Subscription | undefined;
 
   constructor(
@@ -108,6 +108,17 @@ export abstract class Consumer extends Service {
     return false;
   }
 
+  /** Starts a consumer, which is the subscription's current one from this moment. */
+  protected async consume(subscription: Subscription, options?: { exclusive: boolean }): Promise<void> {
+    const onMessage = (message: ConsumeMessage | null): void => {
+      if (!message) subscription.end(new Error(`The broker cancelled the consumer of '${this.queue}'`));
+      else if (!subscription.ending.isRaised) this.receive(message, subscription);
+    };
+    const consumerTag = `leveret-${crypto.randomUUID()}`;
+    subscription.consumerTag = consumerTag;
+    await subscription.channel.consume(this.queue, onMessage, { ...options, consumerTag });
+  }
+
   private async subscribe(): Promise<void> {
     const opening = this.source.createChannel();
     const channel = await this.stopping.race(opening);
@@ -116,16 +127,12 @@ export abstract class Consumer extends Service {
       return;
     }
     const subscription = new Subscription(channel);
-    const onMessage = (message: ConsumeMessage | null): void => {
-      if (!message) subscription.end(new Error(`The broker cancelled the consumer of '${this.queue}'`));
-      else if (!subscription.ending.isRaised) this.receive(message, subscription);
-    };
     this.current = subscription;
     if (this.stopping.isRaised) subscription.ending.raise();
     try {
       const options = await this.prepare(channel);
       OwnChannel.readToCopy(channel);
-      subscription.consumerTag = (await channel.consume(this.queue, onMessage, options)).consumerTag;
+      await this.consume(subscription, options);
     } catch (thrown) {
       await this.release();
       // Another consumer has the queue to itself. This one stands by.

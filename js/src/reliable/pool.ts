@@ -35,11 +35,19 @@ export interface PoolStats {
   lost: number;
 }
 
+/** Whoever waits for a channel that is being opened. */
+interface Opening {
+  onChannel(channel: ConfirmChannel): void;
+  onFailure(thrown: unknown): void;
+}
+
 /** Lends confirm channels, each to one borrower at a time. */
 export class ChannelPool {
   private idle: Sender[] = [];
   private readonly counts = { inUse: 0, opened: 0, reused: 0, evicted: 0, lost: 0 };
   private readonly loans = new Set<Promise<unknown>>();
+  /** Channels that are still opening, for borrowers who have given up. */
+  private readonly unclaimed = new Set<Opening>();
   private readonly publishes = new Limiter(MOST_PUBLISHES);
   private readonly size: number;
   private readonly timeout: number;
@@ -66,9 +74,9 @@ export class ChannelPool {
     exchange: string,
     routingKey: string,
     content: Uint8Array | string,
-    options: Options.Publish = {},
+    options?: Options.Publish,
   ): Promise<void> {
-    const message = { exchange, routingKey, content: toBuffer(content), options };
+    const message = { exchange, routingKey, content: toBuffer(content), options: options ?? {} };
     const [failure] = await this.track(() => this.publishes.run(() => this.lend((sender) => sender.send([message]))));
     if (failure) throw failure;
   }
@@ -112,16 +120,37 @@ export class ChannelPool {
     return sender;
   }
 
-  /** A recovering connection would wait for as long as an outage lasts. */
+  /** A recovering connection would wait for as long as an outage lasts, so the next borrower takes over that wait. */
   private open(): Promise<ConfirmChannel> {
     return new Promise((resolve, reject) => {
-      const opening = this.connection.createConfirmChannel();
+      const [opening = this.startOpening()] = this.unclaimed;
       const cancel = after(this.clock, this.timeout, true, () => {
         reject(new PublishError('timeout', `no channel opened within ${this.timeout} ms`));
-        opening.then(closeQuietly, () => {});
+        opening.onChannel = closeQuietly;
+        this.unclaimed.add(opening);
       });
-      opening.then(resolve, (thrown) => reject(new PublishError('closed', toError(thrown).message))).finally(cancel);
+      this.unclaimed.delete(opening);
+      opening.onChannel = (channel) => {
+        cancel();
+        resolve(channel);
+      };
+      opening.onFailure = (thrown) => {
+        cancel();
+        reject(new PublishError('closed', toError(thrown).message));
+      };
     });
+  }
+
+  private startOpening(): Opening {
+    const opening = {} as Opening;
+    this.connection
+      .createConfirmChannel()
+      .finally(() => this.unclaimed.delete(opening))
+      .then(
+        (channel) => opening.onChannel(channel),
+        (thrown) => opening.onFailure(thrown),
+      );
+    return opening;
   }
 
   private putBack(sender: Sender): void {

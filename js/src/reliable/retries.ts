@@ -79,7 +79,8 @@ function replayedCopy(queue: string, message: Message): Outgoing {
   const added = { 'leveret-attempts': 0 };
   const copy = copyTo(queue, message, added);
   const whole = canPublishHeaders(copy) ? copy : copyTo(queue, packHeaders(message), added);
-  return through(returnExchange(queue), readHistory(message as ConsumeMessage, queue).message, whole);
+  const asSentToQueue = { ...message, fields: { ...message.fields, routingKey: queue } } as ConsumeMessage;
+  return through(returnExchange(queue), readHistory(asSentToQueue, queue).message, whole);
 }
 
 /** Moves the messages that are parked now, or the first `limit`, back into `queue`. Resolves to how many it moved. */

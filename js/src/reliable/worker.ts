@@ -44,8 +44,8 @@ export interface Worker extends Emitter<WorkerEvents> {
 
 /** RabbitMQ's longest TTL is ten years. */
 const MAX_DELAY = 315_360_000_000;
-/** How many failed messages may wait out a block while the worker goes on. */
-const MOST_STAND_INS = 1000;
+/** How many messages beyond its concurrency a worker may hold while it waits out a block. */
+const MOST_HELD = 1000;
 
 const isRetryable = (error: Error): boolean => Reflect.get(error, 'retryable') !== false;
 
@@ -53,7 +53,8 @@ class QueueWorker extends Consumer implements Worker {
   private readonly concurrency: number;
   private readonly delays: number[];
   private readonly handlers: Limiter;
-  private standIns = 0;
+  /** The current consumer's messages that wait out a block. */
+  private readonly clogging = new Set<ConsumeMessage>();
 
   constructor(
     connection: ChannelSource,
@@ -85,7 +86,7 @@ class QueueWorker extends Consumer implements Worker {
   }
 
   protected receive(delivery: ConsumeMessage, from: Subscription): void {
-    this.track(this.handle(delivery, from));
+    this.track(this.handle(delivery, from).finally(() => this.unclog(from)));
   }
 
   private async handle(delivery: ConsumeMessage, from: Subscription): Promise<void> {
@@ -101,7 +102,7 @@ class QueueWorker extends Consumer implements Worker {
         const error = toError(thrown);
         if (await this.waitInPlace(message, failures, error, from)) continue;
         const moving = this.fail(message, failures, error, from).then(() => true);
-        if (!(await blockOf(from.channel).race(moving))) await this.standIn(moving, from);
+        if (!(await blockOf(from.channel).race(moving))) await this.holdDuring(moving, message, from);
         return;
       }
     }
@@ -119,25 +120,32 @@ class QueueWorker extends Consumer implements Worker {
   ): Promise<boolean> {
     const delay = this.delays.at(failures) ?? this.delays.at(-1);
     if (!blockOf(from.channel).isRaised || delay === undefined || !isRetryable(error)) return false;
-    await this.standIn(from.ending.sleep(this.clock, delay, true), from);
+    await this.holdDuring(from.ending.sleep(this.clock, delay, true), message, from);
     // A worker that stops leaves a copy if it can, so that the attempts stay counted.
     if (from.ending.isRaised) return blockOf(from.channel).isRaised;
     this.report('retry', [error, message, 0]);
     return true;
   }
 
+  private async holdDuring(waiting: Promise<unknown>, message: ConsumeMessage, from: Subscription): Promise<void> {
+    if (message.fields.consumerTag === from.consumerTag) this.clogging.add(message);
+    this.unclog(from);
+    await waiting.finally(() => this.clogging.delete(message));
+  }
+
   /**
-   * A block lifts only as the backlog drains, and a failed message that waits holds a prefetch slot.
-   * So one more consumer takes its place meanwhile.
+   * A block lifts only as the backlog drains, and each failed message that waits holds a prefetch slot. So a new
+   * consumer takes over once half of the slots are held. A second one would not do on a queue with a single active one.
    */
-  private async standIn(moving: Promise<unknown>, from: Subscription): Promise<void> {
-    const { channel } = from;
-    const onMessage = (message: ConsumeMessage | null) => message && this.receive(message, from);
-    const start = async () => (await Promise.all([channel.prefetch(1), channel.consume(this.queue, onMessage)]))[1];
+  private unclog(from: Subscription): void {
+    const isClogged = this.clogging.size * 2 >= this.concurrency;
+    if (!isClogged || this.tasks.size > this.concurrency + MOST_HELD || from.ending.isRaised) return;
+    const { channel, consumerTag } = from;
+    this.clogging.clear();
     // A fault here ends the subscription, which reports it.
-    const started = ++this.standIns <= MOST_STAND_INS && !from.ending.isRaised ? start().catch(() => {}) : undefined;
-    await moving.finally(() => this.standIns--);
-    void started?.then(async (reply) => reply && channel.cancel(reply.consumerTag)).catch(() => {});
+    this.consume(from)
+      .then(() => channel.cancel(consumerTag))
+      .catch(() => {});
   }
 
   private async fail(original: ConsumeMessage, failures: number, error: Error, from: Subscription): Promise<void> {
