@@ -35,7 +35,7 @@ impl Broker {
                 transaction.publishes.iter().for_each(|routed| *holders.entry(routed.message).or_insert(0) += 1);
             }
         }
-        entries.extend(self.exits.iter().flat_map(|exit| exit.leaving.entries()));
+        entries.extend(self.exits.iter().chain(&self.held_exits).flat_map(|exit| exit.leaving.entries()));
         let ids: BTreeSet<u64> = entries.iter().map(|entry| entry.id).collect();
         ensure(ids.len() == entries.len(), "a message is in one place only")?;
         ensure(self.totals.entered - self.totals.retired == ids.len() as u64, "every message is accounted for")?;

@@ -77,6 +77,8 @@ pub struct Broker {
 
     /// Messages that have left their queues and are yet to be dead-lettered or dropped.
     pub(crate) exits: VecDeque<Exit>,
+    /// Those that would write a copy, and wait for room in the storage.
+    pub(crate) held_exits: VecDeque<Exit>,
     /// Queues that ran out of fuel.
     pub(crate) postponed: VecDeque<QueueId>,
     /// Connections that have been told to stop publishing.
@@ -120,6 +122,7 @@ impl Broker {
             timers: Timers::default(),
             router: Router::default(),
             exits: VecDeque::new(),
+            held_exits: VecDeque::new(),
             postponed: VecDeque::new(),
             blocked: SortedSet::default(),
             totals: Totals::default(),

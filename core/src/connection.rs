@@ -105,7 +105,8 @@ impl Broker {
     /// The bytes that messages take in memory, which [`Config::memory_limit`](crate::Config::memory_limit) bounds.
     #[inline]
     pub fn memory_used(&self) -> u64 {
-        self.messages.memory() + (self.exits.len() * size_of::<Exit>()) as u64 + self.delayed * DELAY_OVERHEAD
+        let exits = self.exits.len() + self.held_exits.len();
+        self.messages.memory() + (exits * size_of::<Exit>()) as u64 + self.delayed * DELAY_OVERHEAD
     }
 
     /// Whether any connection has been told to stop publishing.
@@ -128,6 +129,9 @@ impl Broker {
     /// Takes effect with the next call.
     pub fn set_storage_room(&mut self, room: StorageRoom) {
         self.storage_room = room;
+        if room != StorageRoom::Reserved && !self.held_exits.is_empty() {
+            self.release_held_exits();
+        }
     }
 
     pub(crate) fn remove_connection(&mut self, id: ConnectionId, out: Out) {

@@ -9,7 +9,7 @@ use crate::queue::{DeadLetter, Definition, Entry, Overflow, Parked, QueueId, Rea
 use crate::routing::Target;
 use crate::timers::Timer;
 use crate::x_death::Death;
-use crate::{ChannelId, DeadLetterFailure, Dropped, Envelope, Fact, LifeEvent, Micros, NEVER, Reason};
+use crate::{ChannelId, DeadLetterFailure, Dropped, Envelope, Fact, LifeEvent, Micros, NEVER, Reason, StorageRoom};
 use leveret_codec::method::TxCommitOk;
 use leveret_codec::{BStr, Content, Method};
 use std::sync::Arc;
@@ -150,6 +150,9 @@ impl Broker {
         {
             let (queue, definition, reason) = (exit.queue, exit.definition.clone(), exit.reason);
             let next = exit.leaving.next();
+            if self.storage_room == StorageRoom::Reserved && self.hold_first_exit() {
+                continue;
+            }
             if next.is_some_and(|entry| self.exit_needs_message(&definition, reason) && !self.paging.has(&entry)) {
                 return self.fetch_for_exits(out);
             }
@@ -171,6 +174,33 @@ impl Broker {
                 None => {}
             }
         }
+    }
+
+    /// A dead letter is written before its original's space comes back. It steps aside, so that purges can pass it.
+    #[cold]
+    fn hold_first_exit(&mut self) -> bool {
+        let first = &self.exits[0];
+        let must_wait = match first.leaving {
+            Leaving::Commit(_) => !self.held_exits.is_empty(),
+            _ => dead_letter_rule(&first.definition, first.reason).is_some(),
+        };
+        let Some(mut exit) = must_wait.then(|| self.exits.pop_front()).flatten() else { return false };
+        if let Leaving::One(Taken { entry, .. }) = &mut exit.leaving
+            && entry.body.is_stored()
+        {
+            self.page_in(entry);
+            entry.body = self.messages.page_out(entry.body, &mut self.spare_buffers);
+        }
+        self.held_exits.push_back(exit);
+        self.burn(0);
+        true
+    }
+
+    #[cold]
+    pub(crate) fn release_held_exits(&mut self) {
+        self.held_exits.append(&mut self.exits);
+        self.exits = std::mem::take(&mut self.held_exits);
+        self.paging.exits_wait = false;
     }
 
     fn fetch_for_exits(&mut self, out: Out) {

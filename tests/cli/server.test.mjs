@@ -147,6 +147,17 @@ describe('leveret serve', () => {
       await assert.rejects(connect(url, { ca: options.ca }));
     }
     assert.equal((await leveret(['queues', '--url', http, ...tls])).stdout, 'There are no queues.\n');
+
+    const [other, wide] = [`${key}.other`, `${key}.utf16`];
+    execFileSync('openssl', ['genrsa', '-out', other], { stdio: 'ignore' });
+    writeFileSync(wide, '\ufeffsecret\r\n', 'utf16le');
+    for (const [flags, expected] of [
+      [['--tls-cert', cert, '--tls-key', other], /not that of the certificate/],
+      [['--tls-cert', cert, '--tls-key', key, '--tls-ca', key], /--tls-ca holds no PEM certificate/],
+      [['--user', 'ann', '--password-file', wide], /saved as UTF-8/],
+    ]) {
+      assert.match((await leveret(['serve', '--data', 'memory:', ...FREE_PORTS, ...flags])).stderr, expected);
+    }
   });
 });
 

@@ -82,9 +82,9 @@ describe('an application with the packed tarball', () => {
     });
   }
 
-  it("works beside Jest's fake timers", () => void expectPasses(7, 'Jest', plain, 'timers/'));
+  it("works beside Jest's fake timers", () => void expectPasses(8, 'Jest', plain, 'timers/'));
 
-  it("works beside Vitest's fake timers", () => void expectPasses(7, 'Vitest', plain, 'timers/'));
+  it("works beside Vitest's fake timers", () => void expectPasses(8, 'Vitest', plain, 'timers/'));
 
   for (const api of ['amqplib', 'amqplib/callback_api']) {
     it(`gives OpenTelemetry's instrumentation its spans through ${api}`, () => {

@@ -34,6 +34,7 @@ test('spellings of one place share a key, and neither it nor the name has the pa
 
 test('a wrong URL is refused without being quoted', () => {
   for (const [text, pattern] of [
+    ['postgres://app:hush@/shop?host=/run/postgresql', /a user but no host/],
     ...['/', '?', '#'].map((mark) => [`postgres://app:24242${mark}hush@127.0.0.1/shop`, /percent-encode/]),
     ['postgres:app:hush@127.0.0.1', /not valid/],
     ['postgres://app@127.0.0.1/shop&password=hush', /not valid/],

@@ -91,6 +91,56 @@ async function fillDisk({ disk, engine, reader, story }) {
   console.log(JSON.stringify({ log, sent, acked, stored: (await reopened.peek('jobs')).map(numberOf) }));
 }
 
+/** Fills the disk until it is low, and has the whole backlog dead-lettered. Other data leaves no slack. */
+async function deadLetterBacklog({ disk, engine, cause, size }) {
+  const { Broker } = await import('leveret');
+  const { ManualClock } = await import('leveret/testing');
+  const { next } = await import('./tests/support/observe.mjs');
+  const { numbered, numberOf, persist, range } = await import('./tests/storage/store.mjs');
+  const clock = new ManualClock();
+  const broker = await Broker.open(`file:${disk}/data`, { engine, clock });
+  const connection = await broker.connect();
+  const channel = await connection.createConfirmChannel();
+  await channel.assertQueue('dead');
+  await channel.assertQueue('jobs', { messageTtl: 1000, deadLetterExchange: '', deadLetterRoutingKey: 'dead' });
+  const blocked = next(connection, 'blocked').then(() => true);
+  let sent = 0;
+  const burst = () => range(Math.ceil(50_000 / size)).map(() => numbered(sent++, size));
+  while (!(await Promise.race([persist(channel, 'jobs', burst()), blocked])));
+
+  const consumer = await (await broker.connect()).createChannel();
+  await consumer.prefetch(100);
+  if (cause === 'rejected') await consumer.consume('jobs', (message) => consumer.reject(message, false));
+  await clock.advance(cause === 'rejected' ? 500 : 2000);
+  let [arrived, isInOrder] = [0, true];
+  await consumer.consume('dead', (message) => {
+    isInOrder &&= numberOf(message) === arrived++;
+    consumer.ack(message);
+  });
+  for (let round = 0; round < 9 && arrived < sent; round++) await clock.advance(50);
+  await broker.close();
+  console.log(JSON.stringify({ missing: sent - arrived, isInOrder }));
+}
+
+/** Empties a store on a disk with less room than one segment. */
+async function purgeWhenFull({ disk, engine }) {
+  const fs = await import('node:fs');
+  const { Broker } = await import('leveret');
+  const { numbered, persist } = await import('./tests/storage/store.mjs');
+  const free = () => fs.statfsSync(disk).bavail * fs.statfsSync(disk).bsize;
+  const first = await Broker.open(`file:${disk}/data`, { engine });
+  const channel = await (await first.connect()).createConfirmChannel();
+  await channel.assertQueue('jobs');
+  for (let sent = 0; sent < 200; sent++) await persist(channel, 'jobs', [numbered(sent, 20_000)]);
+  await first.close();
+  fs.writeFileSync(`${disk}/filler`, Buffer.alloc(free() - (128 << 10)));
+  const broker = await Broker.open(`file:${disk}/data`, { engine });
+  await (await (await broker.connect()).createChannel()).purgeQueue('jobs');
+  for (let round = 0; round < 500 && free() < 3 << 20; round++) await new Promise((done) => setTimeout(done, 10));
+  await broker.close();
+  console.log(free() >= 3 << 20);
+}
+
 /** Publishes one message at a time until the broker stops, and then exits as a service would. */
 async function publishUntilFailure({ location, engine }) {
   const { Broker } = await import('leveret');
@@ -140,6 +190,22 @@ onEachEngine((engine) => {
       assert.deepEqual(log, ['low on disk', 'unblocked']);
       assert.ok(sent > 200, `blocked after ${sent}`);
       assert.deepEqual(stored, range(sent - acked, acked));
+    });
+
+    for (const cause of ['rejected', 'expired']) {
+      for (const size of [200, 20_000]) {
+        test(`outlasts a whole backlog of ${size}-byte messages that are ${cause}`, async (t) => {
+          const disk = scratchFolder(t);
+          const input = { disk, engine, cause, size };
+          const result = await resultOf(deadLetterBacklog, input, mounted(disk, '-t tmpfs -o size=32m tmpfs'));
+          assert.deepEqual(result, { missing: 0, isInOrder: true });
+        });
+      }
+    }
+
+    test('that is all but full gets its room back after a purge', async (t) => {
+      const disk = scratchFolder(t);
+      assert.equal(await resultOf(purgeWhenFull, { disk, engine }, mounted(disk, '-t tmpfs -o size=8m tmpfs')), true);
     });
 
     test('that is low from the start keeps a publisher waiting until there is room', async (t) => {

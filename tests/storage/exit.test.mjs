@@ -43,6 +43,7 @@ async function publishAndEnd({ location, engine, ending, count, size, memoryLimi
       channel.get('earlier');
       publishAndExit();
     },
+    'publishes in its own exit listener': () => process.on('exit', () => publish()),
     'exits in a consumer': () => channel.consume('earlier', () => publishAndExit()),
     'exits after an ack': () =>
       channel.consume('earlier', (message) => {
@@ -69,6 +70,7 @@ onEachEngine((engine) => {
     ['calls process.exit()', { count: 3000, size: 10_000 }],
     ['calls process.exit()', { count: 300, size: 10_000, memoryLimit: 1 << 20 }],
     ['throws'],
+    ['publishes in its own exit listener'],
     ['exits during a write', { count: 200, size: 10_000 }],
     ['exits during close()'],
     ['exits behind a declare'],

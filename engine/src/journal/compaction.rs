@@ -21,7 +21,7 @@ impl Journal {
         // The batch that says that a segment is no longer needed also has the acks and the copies that made it so.
         while self.is_sealed(self.header.oldest) && self.segments.get(self.header.oldest).is_dead() {
             self.header.oldest += 1;
-            self.due = self.due.min(now + LAZY_DELAY);
+            self.due = if self.room() == StorageRoom::Plenty { self.due.min(now + LAZY_DELAY) } else { 0 };
         }
         let first = self.segments.first;
         if first < self.durable.oldest && !self.is_removing && self.pins == 0 && !self.reads.uses(first) {
@@ -52,12 +52,18 @@ impl Journal {
     }
 
     /// Waiting until half is garbage means that no byte is copied more often than once for each byte written.
-    fn is_worth_compacting(&self) -> bool {
+    /// The less room there is, the more copying a byte of it is worth.
+    fn is_worth_compacting(&mut self) -> bool {
         let ((live, garbage), segment) = (self.segments.usage(self.header.oldest), u64::from(self.layout.segment_size));
-        match self.room() {
-            StorageRoom::Plenty => garbage > live + 2 * segment,
-            _ => garbage > live / 8 + 2 * segment && self.pins == 0 && self.free > segment + segment / 2,
-        }
+        let to_copy = self.segments.get(self.header.oldest).most_live_bytes();
+        let tolerated = match self.room() {
+            StorageRoom::Plenty => return garbage > live + 2 * segment,
+            _ if to_copy <= segment / 2 => 0,
+            StorageRoom::Low => live / 8,
+            StorageRoom::Reserved => live / 64,
+        };
+        let has_room = self.free > to_copy + to_copy / 2 + u64::from(self.layout.alignment());
+        garbage > tolerated + 2 * segment && self.pins == 0 && has_room
     }
 
     pub fn removed(&mut self) {

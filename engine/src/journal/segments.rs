@@ -20,6 +20,11 @@ impl Segment {
         self.live_weight == 0
     }
 
+    /// No more than this must be copied to free it.
+    pub fn most_live_bytes(&self) -> u64 {
+        self.live_weight.min(self.size.into())
+    }
+
     fn live_bytes(&self) -> u64 {
         (self.payload as f64 * self.live_weight as f64 / self.weight.max(1) as f64) as u64
     }

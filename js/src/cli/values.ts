@@ -1,4 +1,5 @@
 // Reads the values of options, and the files that they name.
+import { isUtf8 } from 'node:buffer';
 import { readFileSync } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
 import { toError } from '../common/thrown';
@@ -48,7 +49,12 @@ export function loginOf(options: Options): { user: string; password: string } | 
   }
   if (user === '' || user.includes(':')) throw new UsageError('--user takes a name alone, with no colon or password');
   const file = fileOf(options, 'password-file');
-  const password = file ? new TextDecoder().decode(file).replace(/\r?\n$/, '') : process.env.LEVERET_PASSWORD;
+  const password = file ? passwordIn(file) : process.env.LEVERET_PASSWORD;
   if (!password) throw new UsageError('--user needs a password, in LEVERET_PASSWORD or in the file of --password-file');
   return { user, password };
+}
+
+function passwordIn(file: Buffer): string {
+  if (!isUtf8(file) || file.includes(0)) throw new UsageError('The file of --password-file must be saved as UTF-8');
+  return new TextDecoder().decode(file).replace(/\r?\n$/, '');
 }

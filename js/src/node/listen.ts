@@ -46,7 +46,11 @@ export async function listen(service: Service, options: ListenOptions): Promise<
   server.on('connection', (socket: net.Socket) => sockets.add(socket.on('close', () => sockets.delete(socket))));
 
   const defaultPort = (protocol === 'http' ? 15672 : 5672) - (tls ? 1 : 0);
-  await once(server.listen({ port: options.port ?? defaultPort, host: address, backlog: 4096 }), 'listening');
+  // Exclusive, or the workers of a cluster would share the port, each with a broker of its own.
+  await once(
+    server.listen({ port: options.port ?? defaultPort, host: address, backlog: 4096, exclusive: true }),
+    'listening',
+  );
   // Running out of descriptors fails one accept, and must not end the program.
   server.on('error', (error) => process.emitWarning(error));
   const { port } = server.address() as net.AddressInfo;

@@ -40,12 +40,18 @@ function runExitHooks(): void {
   for (const hook of exitHooks) hook();
 }
 
+/** The program's own `exit` listeners may still publish, so the hooks come after them. */
+function stayLast(event: string | symbol, listener: unknown): void {
+  if (event !== 'exit' || listener === runExitHooks) return;
+  Promise.resolve().then(() => exitHooks.size > 0 && process.off('exit', runExitHooks).on('exit', runExitHooks));
+}
+
 /** Runs `hook` when the process exits by any way but a signal. Returns a function that cancels that. */
 export function onExit(hook: () => void): () => void {
-  if (exitHooks.size === 0) process.on('exit', runExitHooks);
+  if (exitHooks.size === 0) process.on('exit', runExitHooks).on('newListener', stayLast);
   exitHooks.add(hook);
   return () => {
-    if (exitHooks.delete(hook) && exitHooks.size === 0) process.off('exit', runExitHooks);
+    if (exitHooks.delete(hook) && exitHooks.size === 0) process.off('exit', runExitHooks).off('newListener', stayLast);
   };
 }
 

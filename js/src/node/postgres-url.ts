@@ -27,6 +27,11 @@ export function parsePostgresUrl(rest: string, query: string): PostgresAddress {
   // An @ past the host is the end of a password, whose start would be taken for the port and the database.
   // An = before the query is a setting that has lost its question mark, and may be the password.
   const isWellFormed = /^postgres:\/\/[^/?#]*[/?][^@#]*$/.test(text) && !/=[^@]*$/.test(rest);
+  if (/^postgres:\/\/[^/?#]*@\//.test(text)) {
+    throw new TypeError(
+      "The postgres: URL has a user but no host. For a socket, write 'postgres:///DATABASE?host=FOLDER&user=USER'.",
+    );
+  }
   if (!isWellFormed || !URL.canParse(text)) {
     throw new TypeError(
       "The postgres: URL is not valid. Write 'postgres://USER:PASSWORD@HOST:PORT/DATABASE', and percent-encode any of " +

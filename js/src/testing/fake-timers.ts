@@ -1,6 +1,9 @@
 // Moves a test runner's fake timers on behalf of a ManualClock.
 import { LONGEST_TIMER } from '../common/timers';
 
+/** Milliseconds that sums of fractions can be off by. */
+const ROUNDING = 1e-6;
+
 /** Jest's `jest` or Vitest's `vi`. */
 interface RunnerTimers {
   advanceTimersByTime(milliseconds: number): unknown;
@@ -32,6 +35,8 @@ export function followerOf(timers: FakeTimers, step: number): Follower {
 }
 
 function exact(timers: RunnerTimers): Follower {
+  /** Fake timers count whole milliseconds, so they can be up to one ahead of the clock. */
+  let ahead = 0;
   return {
     runDue() {
       // Both runners mark what they fake in this way.
@@ -43,14 +48,21 @@ function exact(timers: RunnerTimers): Follower {
       return timers.getTimerCount() !== waiting;
     },
     move(most, onMoved) {
+      const whole = Math.ceil(most - ahead - ROUNDING);
+      if (whole <= 0) {
+        ahead -= most;
+        return onMoved(most);
+      }
       const start = Date.now();
-      // A timer of our own keeps "the next" from being too far. Fake timers count whole milliseconds.
-      const limit = setTimeout(() => {}, Math.min(Math.ceil(most), LONGEST_TIMER));
+      // A timer of our own keeps "the next" from being too far.
+      const limit = setTimeout(() => {}, Math.min(whole, LONGEST_TIMER));
       try {
         timers.advanceTimersToNextTimer();
       } finally {
         clearTimeout(limit);
-        onMoved(Math.min(Math.max(Date.now() - start, 0), most));
+        const moved = Math.min(Math.max(Date.now() - start, 0), whole) + ahead;
+        ahead = Math.max(moved - most, 0);
+        onMoved(Math.min(Math.max(moved, 0), most));
       }
     },
   };

@@ -319,7 +319,9 @@ impl Clients {
 
     /// With the disk at rest, nobody may be waiting.
     pub fn check_progress(&self, model: &Model, releases_until: f64) {
-        assert!(self.all.iter().all(|client| client.pending.is_none()), "a request hangs");
+        // On a low disk, dead letters and delayed messages wait, and a commit with its dead letters.
+        let may_wait = |client: usize| self.is_disk_low && client == TRANSACTOR;
+        assert!((0..).zip(&self.all).all(|(at, client)| client.pending.is_none() || may_wait(at)), "a request hangs");
         assert!(self.unconfirmed.is_empty() || self.is_blocked, "a confirm hangs");
         let is_hungry = |queue: Queue| {
             let held = self.all[WORKER].held.iter().filter(|(_, delivery)| delivery.from == queue).count();
@@ -327,7 +329,8 @@ impl Clients {
         };
         for (&key, copy) in model.copies.iter().filter(|(_, copy)| copy.is_alive() && !copy.is_unsure) {
             let is_due = key.1 != Late || copy.published_at + DELAY <= releases_until;
-            let is_awaited = is_due && is_hungry(key.1) && (!key.1.dead_letters() || is_hungry(Dead));
+            let may_wait = self.is_disk_low && (key.1 == Late || key.1.dead_letters());
+            let is_awaited = is_due && !may_wait && is_hungry(key.1) && (!key.1.dead_letters() || is_hungry(Dead));
             assert!(!is_awaited || self.holds(key), "a consumer hangs: {key:?} {copy:?}");
         }
     }

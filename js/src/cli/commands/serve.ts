@@ -1,3 +1,4 @@
+import { createPrivateKey, X509Certificate } from 'node:crypto';
 import type { TlsOptions } from 'node:tls';
 import type { Broker } from '../../broker/broker';
 import { requireLocation } from '../../broker/locations';
@@ -120,7 +121,21 @@ function tlsOf(options: Call['options']): TlsOptions | undefined {
   const { cert, key, ca } = tlsFilesOf(options);
   if (!cert && !key && !ca) return undefined;
   if (!cert || !key) throw new UsageError('TLS needs both --tls-cert and --tls-key');
+  // Node takes these without a word, and then fails each handshake.
+  if (ca && !/-BEGIN (TRUSTED )?CERTIFICATE-/.test(ca.toString())) {
+    throw new UsageError('The file of --tls-ca holds no PEM certificate');
+  }
+  if (isMismatch(cert, key)) throw new UsageError('The key of --tls-key is not that of the certificate of --tls-cert');
   return { cert, key, ...(ca && { ca, requestCert: true, rejectUnauthorized: true }) };
+}
+
+/** What cannot be read at all is left to `listen`, which says why. */
+function isMismatch(cert: Buffer, key: Buffer): boolean {
+  try {
+    return !new X509Certificate(cert).checkPrivateKey(createPrivateKey(key));
+  } catch {
+    return false;
+  }
 }
 
 async function listen(broker: Broker, options: ListenOptions, flag: string): Promise<Listener> {

@@ -29,6 +29,15 @@ module.exports = function register(test, timers, load) {
     }
   }
 
+  faking('fractions of a millisecond add up', async () => {
+    const { ManualClock } = await load('leveret/testing');
+    timers.useFakeTimers({ now: 0 });
+    const clock = new ManualClock(0);
+    clock.drive(timers);
+    for (let frame = 0; frame < 30; frame++) await clock.advance(1000 / 30);
+    assert.equal(Date.now(), 1000);
+  });
+
   faking("the program's timers and the broker's take turns in exact order", async () => {
     const { TestBroker } = await load('leveret/testing');
     timers.useFakeTimers({ now: 0 });
