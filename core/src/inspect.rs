@@ -136,6 +136,11 @@ impl Broker {
         &self.totals
     }
 
+    /// How many dead letters and delayed messages, and commits behind them, wait for room in the storage.
+    pub fn awaiting_disk(&self) -> u64 {
+        self.held_exits.len() as u64
+    }
+
     /// How many messages wait in delayed exchanges.
     pub fn delayed(&self) -> u64 {
         self.delayed

@@ -106,6 +106,7 @@ pub(crate) fn stats(broker: &Broker) -> TableBuf {
         ("published", count(totals.published)),
         ("deadLettered", count(totals.dead_lettered)),
         ("delayed", count(broker.delayed())),
+        ("awaitingDisk", optional(Some(broker.awaiting_disk()).filter(|&held| held > 0).map(count))),
         ("connectionsOpened", count(totals.connections_opened)),
         ("channelsOpened", count(totals.channels_opened)),
         ("dropped", Value::Table(dropped.as_table())),

@@ -112,6 +112,8 @@ async function deadLetterBacklog({ disk, engine, cause, size }) {
   await consumer.prefetch(100);
   if (cause === 'rejected') await consumer.consume('jobs', (message) => consumer.reject(message, false));
   await clock.advance(cause === 'rejected' ? 500 : 2000);
+  const [{ ready: dead }, { ready, unacked }] = await broker.queues();
+  const unseen = sent - dead - ready - unacked - ((await broker.stats()).awaitingDisk ?? 0);
   let [arrived, isInOrder] = [0, true];
   await consumer.consume('dead', (message) => {
     isInOrder &&= numberOf(message) === arrived++;
@@ -119,7 +121,7 @@ async function deadLetterBacklog({ disk, engine, cause, size }) {
   });
   for (let round = 0; round < 9 && arrived < sent; round++) await clock.advance(50);
   await broker.close();
-  console.log(JSON.stringify({ missing: sent - arrived, isInOrder }));
+  console.log(JSON.stringify({ unseen, missing: sent - arrived, isInOrder }));
 }
 
 /** Empties a store on a disk with less room than one segment. */
@@ -198,7 +200,7 @@ onEachEngine((engine) => {
           const disk = scratchFolder(t);
           const input = { disk, engine, cause, size };
           const result = await resultOf(deadLetterBacklog, input, mounted(disk, '-t tmpfs -o size=32m tmpfs'));
-          assert.deepEqual(result, { missing: 0, isInOrder: true });
+          assert.deepEqual(result, { unseen: 0, missing: 0, isInOrder: true });
         });
       }
     }

@@ -104,6 +104,8 @@ export interface BrokerStats {
   deadLettered: number;
   /** Messages that wait in delayed exchanges now. */
   delayed: number;
+  /** Dead letters and delayed messages that wait for disk space, in no queue. Missing if there are none. */
+  awaitingDisk?: number;
   /** With those that have closed since. */
   connectionsOpened: number;
   /** With those that have closed since. */
