@@ -256,8 +256,7 @@ fn swaps_to_sort(len: usize, compare: &dyn Fn(usize, usize) -> Ordering) -> Vec<
     if (1..len).all(|index| compare(index - 1, index).is_le()) {
         return Vec::new();
     }
-    let mut sources: Vec<usize> = (0..len).collect();
-    sources.sort_unstable_by(|&a, &b| compare(a, b).then(a.cmp(&b)));
+    let mut sources = sorted_indices(len, compare);
     // Each cycle of the permutation is followed once.
     let mut swaps = Vec::with_capacity(len);
     for start in 0..len {
@@ -271,4 +270,25 @@ fn swaps_to_sort(len: usize, compare: &dyn Fn(usize, usize) -> Ordering) -> Vec<
         }
     }
     swaps
+}
+
+/// A merge sort, from runs of one upwards.
+fn sorted_indices(len: usize, compare: &dyn Fn(usize, usize) -> Ordering) -> Vec<usize> {
+    let mut runs: Vec<usize> = (0..len).collect();
+    let (mut merged, mut width) = (runs.clone(), 1);
+    while width < len {
+        for (pair, into) in runs.chunks(2 * width).zip(merged.chunks_mut(2 * width)) {
+            let middle = width.min(pair.len());
+            let (mut left, mut right) = (0, middle);
+            for slot in into {
+                let is_left = right == pair.len() || (left < middle && compare(pair[left], pair[right]).is_le());
+                let next = if is_left { &mut left } else { &mut right };
+                *slot = pair[*next];
+                *next += 1;
+            }
+        }
+        std::mem::swap(&mut runs, &mut merged);
+        width *= 2;
+    }
+    runs
 }
