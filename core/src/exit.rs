@@ -64,7 +64,7 @@ fn dead_letter_rule(definition: &Definition, reason: Reason) -> Option<&DeadLett
 pub(crate) struct Exit {
     pub leaving: Leaving,
     /// The queue may be gone.
-    queue: QueueId,
+    pub queue: QueueId,
     definition: Arc<Definition>,
     reason: Reason,
 }
@@ -177,13 +177,21 @@ impl Broker {
     }
 
     /// A dead letter is written before its original's space comes back. It steps aside, so that purges can pass it.
+    /// False if the first exit is to run as it is.
     #[cold]
     fn hold_first_exit(&mut self) -> bool {
         let first = &self.exits[0];
         let must_wait = match first.leaving {
             Leaving::Commit(_) => !self.held_exits.is_empty(),
-            _ => dead_letter_rule(&first.definition, first.reason).is_some(),
+            _ => dead_letter_rule(&first.definition, first.reason)
+                .and_then(|rule| self.vhosts.get(first.definition.vhost)?.exchange(rule.exchange.as_ref()))
+                .is_some(),
         };
+        // Without its queue it would not outlast a restart, and deleting a queue must be a way to make room.
+        if must_wait && !matches!(first.leaving, Leaving::Commit(_)) && self.queues.get(first.queue).is_none() {
+            self.exits[0].reason = Reason::QueueDeleted;
+            return true;
+        }
         let Some(mut exit) = must_wait.then(|| self.exits.pop_front()).flatten() else { return false };
         if let Leaving::One(Taken { entry, .. }) = &mut exit.leaving
             && entry.body.is_stored()

@@ -1,6 +1,7 @@
 //! Looking into the broker without changing it.
 
 use crate::broker::Broker;
+use crate::exit::Leaving;
 use crate::queue::{Queue, Taken};
 use crate::sorted::{SortedSet, sort_by_key};
 use crate::{Address, Envelope, Error, Micros, NEVER, QueueType, Reason, RecordId, refusal};
@@ -136,9 +137,9 @@ impl Broker {
         &self.totals
     }
 
-    /// How many dead letters and delayed messages, and commits behind them, wait for room in the storage.
+    /// How many dead letters and delayed messages wait for room in the storage.
     pub fn awaiting_disk(&self) -> u64 {
-        self.held_exits.len() as u64
+        self.held_exits.iter().filter(|exit| !matches!(exit.leaving, Leaving::Commit(_))).count() as u64
     }
 
     /// How many messages wait in delayed exchanges.

@@ -124,6 +124,32 @@ async function deadLetterBacklog({ disk, engine, cause, size }) {
   console.log(JSON.stringify({ unseen, missing: sent - arrived, isInOrder }));
 }
 
+/** Rejects three messages on a disk that another program has nearly filled. */
+async function rejectWhenFull({ disk, engine, exchange }) {
+  const fs = await import('node:fs');
+  const { Broker } = await import('leveret');
+  const { persist } = await import('./tests/storage/store.mjs');
+  const first = await Broker.open(`file:${disk}/data`, { engine });
+  const publisher = await (await first.connect()).createConfirmChannel();
+  await publisher.assertQueue('jobs', { deadLetterExchange: exchange });
+  await persist(publisher, 'jobs', ['a', 'b', 'c']);
+  await first.close();
+  const { bavail, bsize } = fs.statfsSync(disk);
+  fs.writeFileSync(`${disk}/filler`, Buffer.alloc(bavail * bsize - (512 << 10)));
+  const broker = (await Broker.open(`file:${disk}/data`, { engine })).on('hint', () => {});
+  const channel = await (await broker.connect()).createChannel();
+  const look = async () => {
+    await broker.idle();
+    const { awaitingDisk = 0, dropped } = await broker.stats();
+    return [awaitingDisk, dropped.rejected, dropped.queue_deleted];
+  };
+  for (let count = 0; count < 3; count++) channel.reject(await channel.get('jobs'), false);
+  const rejected = await look();
+  await channel.deleteQueue('jobs');
+  console.log(JSON.stringify([rejected, await look()]));
+  await broker.close();
+}
+
 /** Empties a store on a disk with less room than one segment. */
 async function purgeWhenFull({ disk, engine }) {
   const fs = await import('node:fs');
@@ -203,6 +229,17 @@ onEachEngine((engine) => {
           assert.deepEqual(result, { unseen: 0, missing: 0, isInOrder: true });
         });
       }
+    }
+
+    for (const [outcome, exchange, ...expected] of [
+      ['holds dead letters, which go with their queue', 'amq.fanout', [3, 0, 0], [0, 0, 3]],
+      ['holds none that have no exchange to go to', 'missing', [0, 3, 0], [0, 3, 0]],
+    ]) {
+      test(`that is nearly full ${outcome}`, async (t) => {
+        const disk = scratchFolder(t);
+        const under = mounted(disk, '-t tmpfs -o size=8m tmpfs');
+        assert.deepEqual(await resultOf(rejectWhenFull, { disk, engine, exchange }, under), expected);
+      });
     }
 
     test('that is all but full gets its room back after a purge', async (t) => {

@@ -100,3 +100,16 @@ onEachEngine((engine) => {
     assert.deepEqual((await store.peek(otherEngine(engine), 'earlier')).map(numberOf), [1]);
   });
 });
+
+test('two loaded copies of the package each keep a store', async (t) => {
+  async function openTwice({ locations }) {
+    const require = (await import('node:module')).createRequire(`${process.cwd()}/`);
+    for (const location of locations) {
+      for (const path of Object.keys(require.cache)) if (path.endsWith('.js')) delete require.cache[path];
+      await require('leveret').Broker.open(location);
+    }
+  }
+  const locations = [new Store(t).location, new Store(t).location];
+  const { code, stderr } = await runProgram(openTwice, { locations }, ['timeout', '-s', 'KILL', '20']);
+  assert.equal(code, 0, stderr);
+});

@@ -190,6 +190,9 @@ impl Broker {
         let inbound = std::mem::take(&mut queue.inbound);
         self.remove_bindings(inbound.to_vec(), out);
         self.release_parked(id, Some(Reason::QueueDeleted));
+        if self.held_exits.iter().any(|exit| exit.queue == id) {
+            self.release_held_exits();
+        }
         self.evict_all(id, Reason::QueueDeleted, reply);
 
         let Some(Queue { definition, rota, .. }) = self.queues.remove(id) else { return };

@@ -40,9 +40,13 @@ function runExitHooks(): void {
   for (const hook of exitHooks) hook();
 }
 
+/** Marks the listener of every loaded copy of the package, or they would take turns to be last for ever. */
+const OURS = Symbol.for('leveret.exit');
+Reflect.set(runExitHooks, OURS, true);
+
 /** The program's own `exit` listeners may still publish, so the hooks come after them. */
-function stayLast(event: string | symbol, listener: unknown): void {
-  if (event !== 'exit' || listener === runExitHooks) return;
+function stayLast(event: string | symbol, listener: object): void {
+  if (event !== 'exit' || OURS in listener) return;
   Promise.resolve().then(() => exitHooks.size > 0 && process.off('exit', runExitHooks).on('exit', runExitHooks));
 }
 
