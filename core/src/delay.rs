@@ -80,7 +80,7 @@ impl Broker {
         let content = Content { properties: &properties, ..original.envelope.content };
         // What was stored while it waited stays persistent, whatever its delivery mode says.
         let is_persistent = original.is_persistent || source.record.is_some();
-        let is_in_doubt = self.is_in_doubt(entry.id, &original);
+        let is_in_doubt = self.is_in_doubt(entry.id, Some(&original));
         let message =
             Message { envelope: Envelope { content, ..original.envelope }, is_persistent, is_in_doubt, ..original };
         let mut targets: Vec<Target> = std::mem::take(&mut self.router.spare_targets);

@@ -238,7 +238,7 @@ impl Broker {
         }
         let (Entry { id: entry_id, body, .. }, cache_is_full) = (taken.entry, self.cache_is_full());
         let message = self.messages.get(body.handle().expect("a loaded message"));
-        let is_in_doubt = self.is_in_doubt(entry_id, &message);
+        let is_in_doubt = self.is_in_doubt(entry_id, Some(&message));
         let consumer = &self.consumers[id];
         let (channel, queue) = (&mut self.channels[consumer.channel], &mut self.queues[consumer.queue]);
         let is_quorum = consumer.definition.is_quorum();

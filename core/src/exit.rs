@@ -180,19 +180,23 @@ impl Broker {
     /// False if the first exit is to run as it is.
     #[cold]
     fn hold_first_exit(&mut self) -> bool {
-        let first = &self.exits[0];
-        let must_wait = match first.leaving {
-            Leaving::Commit(_) => !self.held_exits.is_empty(),
-            _ => dead_letter_rule(&first.definition, first.reason)
-                .and_then(|rule| self.vhosts.get(first.definition.vhost)?.exchange(rule.exchange.as_ref()))
-                .is_some(),
-        };
-        // Without its queue it would not outlast a restart, and deleting a queue must be a way to make room.
-        if must_wait && !matches!(first.leaving, Leaving::Commit(_)) && self.queues.get(first.queue).is_none() {
-            self.exits[0].reason = Reason::QueueDeleted;
-            return true;
+        let Exit { leaving, queue, definition, reason } = &mut self.exits[0];
+        if let Leaving::Commit(_) = leaving {
+            if self.held_exits.is_empty() {
+                return false;
+            }
+        } else {
+            let rule = dead_letter_rule(definition, *reason);
+            if rule.and_then(|rule| self.vhosts.get(definition.vhost)?.exchange(rule.exchange.as_ref())).is_none() {
+                return false;
+            }
+            // Without its queue it would not outlast a restart, and deleting a queue must be a way to make room.
+            if self.queues.get(*queue).is_none() {
+                *reason = Reason::QueueDeleted;
+                return true;
+            }
         }
-        let Some(mut exit) = must_wait.then(|| self.exits.pop_front()).flatten() else { return false };
+        let mut exit = self.exits.pop_front().expect("a first exit");
         if let Leaving::One(Taken { entry, .. }) = &mut exit.leaving
             && entry.body.is_stored()
         {
@@ -281,7 +285,7 @@ impl Broker {
             },
             extra_keys: if rule.routing_key.is_some() { Default::default() } else { original.extra_keys },
             has_died: true,
-            is_in_doubt: self.is_in_doubt(taken.entry.id, &original),
+            is_in_doubt: self.is_in_doubt(taken.entry.id, Some(&original)),
             failures: original.failures.saturating_add(taken.failures),
             ..original
         };

@@ -95,8 +95,8 @@ impl Broker {
 
     /// Whether a crash may have undone a delivery of this copy, or of one that was made from it.
     #[inline(always)]
-    pub(crate) fn is_in_doubt(&self, id: RecordId, message: &Message) -> bool {
-        id <= self.in_doubt || message.is_in_doubt
+    pub(crate) fn is_in_doubt(&self, id: RecordId, message: Option<&Message>) -> bool {
+        id <= self.in_doubt || message.is_some_and(|message| message.is_in_doubt)
     }
 
     /// The highest id given out so far.

@@ -196,9 +196,7 @@ impl Broker {
         let expires = Some(taken.entry.expires).filter(|&expires| expires != NEVER);
         let message = self.paging.handle(&taken.entry).map(|handle| self.messages.get(handle));
         WaitingInfo {
-            redelivered: taken.returns > 0
-                || taken.entry.id <= self.in_doubt
-                || message.is_some_and(|one| one.is_in_doubt),
+            redelivered: taken.returns > 0 || self.is_in_doubt(taken.entry.id, message.as_ref()),
             id: taken.entry.id,
             has_died: message.is_some_and(|one| one.has_died),
             size: self.messages.body_size(taken.entry.body),

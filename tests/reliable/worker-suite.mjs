@@ -147,6 +147,16 @@ export function workerSuite(broker) {
     assert.equal((await until(() => channel.get(queue))).fields.routingKey, queue);
   });
 
+  it('leaves a message parked if its replay is nacked', async (t) => {
+    const full = { maxLength: 0, overflow: 'reject-publish' };
+    const { connection, channel, queue, ready } = await openScene(t, broker, full);
+    await channel.assertQueue(`${queue}.parked`);
+    channel.sendToQueue(`${queue}.parked`, Buffer.from('job'));
+    await channel.waitForConfirms();
+    await assert.rejects(replayParked(connection, queue), { reason: 'nacked' });
+    await until(async () => (await ready(`${queue}.parked`)) === 1);
+  });
+
   it('leaves a message parked if its queue is gone', async (t) => {
     const { connection, channel, ready } = await openScene(t, broker);
     const gone = unique();

@@ -1,6 +1,7 @@
 // A consumer that comes back after a lost channel, a lost connection or a cancel by the broker.
 import { Channel as OwnChannel } from '../client/channel';
 import type { Channel, ConsumeMessage } from '../client/types';
+import { randomWords } from '../common/random';
 import type { Clock } from '../host/clock';
 import type { Line } from './line';
 import { type ChannelSource, closeQuietly, type Outgoing, type Sender } from './sender';
@@ -114,7 +115,7 @@ export abstract class Consumer extends Service {
       if (!message) subscription.end(new Error(`The broker cancelled the consumer of '${this.queue}'`));
       else if (!subscription.ending.isRaised) this.receive(message, subscription);
     };
-    const consumerTag = `leveret-${crypto.randomUUID()}`;
+    const consumerTag = `leveret-${randomWords(2).join('-')}`;
     subscription.consumerTag = consumerTag;
     await subscription.channel.consume(this.queue, onMessage, { ...options, consumerTag });
   }

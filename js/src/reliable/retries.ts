@@ -65,8 +65,9 @@ export function copyTo(target: string, message: Message, added?: Record<string, 
   };
 }
 
-export function failedCopy(target: string, queue: string, message: Message, attempts: number, error: Error): Outgoing {
-  return copyTo(target, message, {
+/** A copy for the parked queue. `through` sends it to a retry queue instead. */
+export function failedCopy(queue: string, message: Message, attempts: number, error: Error): Outgoing {
+  return copyTo(parkedQueue(queue), message, {
     'leveret-queue': queue,
     'leveret-exchange': message.fields.exchange,
     'leveret-routing-key': message.fields.routingKey,

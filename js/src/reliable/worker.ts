@@ -152,16 +152,14 @@ class QueueWorker extends Consumer implements Worker {
     const { queue, delays } = this;
     const parked = parkedQueue(queue);
     let delay = isRetryable(error) ? delays.at(failures) : undefined;
-    const copy = failedCopy(parked, queue, original, failures + 1, error);
+    const copy = failedCopy(queue, original, failures + 1, error);
     const move = { original, copy: delay === undefined ? copy : through(retryQueue(queue, delay), original, copy) };
     const repair = async ({ channel }: Sender, fault: unknown): Promise<void> => {
       await declareQueues(channel, queue, delays);
       // The message may have no room for more headers.
       if (!(fault instanceof PublishError && fault.reason === 'refused') || fault.message.includes('NOT_FOUND')) return;
       const bare = copyTo(parked, original);
-      move.copy = canPublishHeaders(bare)
-        ? bare
-        : failedCopy(parked, queue, packHeaders(original), failures + 1, error);
+      move.copy = canPublishHeaders(bare) ? bare : failedCopy(queue, packHeaders(original), failures + 1, error);
       delay = undefined;
     };
     if (!(await this.handOver([move], from, repair))) return;
