@@ -15,7 +15,10 @@ export function profilerFlags(job) {
   return ['--cpu-prof', `--cpu-prof-dir=${profiling.folder}`, `--cpu-prof-name=${profileName(job)}`];
 }
 
-/** Resolves to what the `measure` export of the module at `url` returns for `job`. `options` go to `fork`. */
+/**
+ * Resolves to what the `measure` export of the module at `url` returns for `job`. `options` go to `fork`. With
+ * `job.isKilled` the process then ends by SIGKILL, in the middle of whatever `measure` has left running.
+ */
 export function inOwnProcess(url, job, options) {
   return new Promise((resolve, reject) => {
     const execArgv = [...(options?.execArgv ?? process.execArgv), ...profilerFlags(job)];
@@ -24,7 +27,7 @@ export function inOwnProcess(url, job, options) {
     child.on('message', (message) => (result = message));
     child.on('error', reject);
     child.on('close', (code, signal) => {
-      if (code === 0 && result !== undefined) resolve(result);
+      if ((code === 0 || job.isKilled) && result !== undefined) resolve(result);
       else reject(new Error(`Measuring ${job.name} on ${job.side} gave no result (ended with ${signal ?? code})`));
     });
     child.send({ url, job });
@@ -34,6 +37,7 @@ export function inOwnProcess(url, job, options) {
 if (process.argv[1] === SELF) {
   process.once('message', async ({ url, job }) => {
     const { measure } = await import(url);
-    process.send(await measure(job), () => process.exit(0));
+    const end = () => (job.isKilled ? process.kill(process.pid, 'SIGKILL') : process.exit(0));
+    process.send(await measure(job), end);
   });
 }

@@ -5,9 +5,9 @@ import { pathToFileURL } from 'node:url';
 export const ENGINES = ['native', 'wasm'];
 export const PEERS = ['smqp', 'RabbitMQ'];
 
-async function leveret(engine, { folder, location }) {
+async function leveret(engine, { folder, location, clock }) {
   const { Broker } = await import('leveret');
-  return Broker.open(location ?? (folder ? pathToFileURL(folder).href : 'memory:'), { engine });
+  return Broker.open(location ?? (folder ? pathToFileURL(folder).href : 'memory:'), { engine, clock });
 }
 
 export const SIDES = {

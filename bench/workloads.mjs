@@ -41,7 +41,7 @@ export async function drive(book, count, ahead, send) {
   return { count, seconds: (performance.now() - start) / 1000 };
 }
 
-async function worker(connection, queue, book, prefetch, handle) {
+export async function worker(connection, queue, book, prefetch, handle) {
   const channel = await connection.createChannel();
   await channel.prefetch(prefetch);
   await channel.consume(queue, (message) => {

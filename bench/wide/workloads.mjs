@@ -76,7 +76,7 @@ export async function pour(channel, count, send) {
   }
 }
 
-const holds = (channel, queue, count) =>
+export const holds = (channel, queue, count) =>
   until(async () => (await channel.checkQueue(queue)).messageCount === count, `a queue does not hold ${count}`);
 
 async function filledQueue(rig, count, options, propertiesOf = () => undefined) {
