@@ -3,12 +3,17 @@ import assert from 'node:assert/strict';
 import { cpSync, readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import { fileURLToPath } from 'node:url';
+import { connect } from 'leveret';
 import { onEachEngine } from '../support/broker.mjs';
-import { bodyOf, takeAll } from '../support/observe.mjs';
+import { bodyOf, processWarnings, takeAll } from '../support/observe.mjs';
+import { Disk } from './golden/disk.mjs';
+import { assertWhole } from './golden/expected.mjs';
+import { WORKER } from './golden/inputs.mjs';
+import { folderOf, SPARE, STORES, segmentsOf, V1_STORES } from './golden/stores.mjs';
+import { NOW, tour } from './golden/tour.mjs';
 import { START, Store, segmentFiles } from './store.mjs';
 
 const V1 = fileURLToPath(new URL('golden/v1', import.meta.url));
-const V2 = fileURLToPath(new URL('golden/v2', import.meta.url));
 
 test('the version 1 store has several segments and every kind of record', () => {
   const kinds = new Set();
@@ -23,15 +28,34 @@ test('the version 1 store has several segments and every kind of record', () => 
   assert.deepEqual([segmentFiles(V1).length > 1, [...kinds].sort()], [true, [1, 2, 3, 4]]);
 });
 
-test('the version 2 store is in that format', () => {
-  const starts = segmentFiles(V2).map((path) => readFileSync(path).latin1Slice(0, 6));
-  assert.deepEqual(new Set(starts), new Set(['LVRT\x02\x00']));
-});
+for (const golden of STORES) {
+  test(`${golden.name} is in the format that it is named for`, () => {
+    const starts = segmentsOf(golden).map(([, bytes]) => bytes.latin1Slice(0, 6));
+    const versions = starts.filter((start) => start.startsWith('LVRT')).map((start) => start.charCodeAt(4));
+    assert.deepEqual(new Set(versions), new Set([golden.version]));
+  });
+}
 
-async function openV2(t, engine) {
+for (const golden of V1_STORES) {
+  test(`${golden.name} has been compacted, and ends in an ${golden.parity ? 'odd' : 'even'} segment`, () => {
+    const ids = segmentsOf(golden).map(([id]) => id);
+    const hasSpare = ids.at(-1) === SPARE;
+    assert.deepEqual(
+      [ids[0] > 1, ids.at(hasSpare ? -2 : -1) % 2, hasSpare],
+      [true, golden.parity, golden.ending === 'half-opened'],
+    );
+  });
+}
+
+function copyOf(t, golden) {
+  processWarnings(t);
   const store = new Store(t);
-  cpSync(V2, store.folder, { recursive: true });
-  const opened = await store.open(engine, { now: START + 1000 });
+  cpSync(folderOf(golden), store.folder, { recursive: true });
+  return store;
+}
+
+async function openCopy(t, engine, golden) {
+  const opened = await copyOf(t, golden).open(engine, { now: NOW });
   await opened.broker.idle();
   return opened;
 }
@@ -64,35 +88,70 @@ onEachEngine((engine) => {
     assert.deepEqual(await takeAll(channel, 'jobs'), ['urgent', 'shared', 'expiring', 'routed']);
   });
 
-  test('a copy of the version 2 store opens whole, with its message that has no delivery mode', async (t) => {
-    const { broker } = await openV2(t, engine);
-    assert.deepEqual(broker.recovered, { wasClean: true, queues: 5, messages: 5, damage: [] });
-    const [message] = await broker.peek('unmarked');
-    assert.deepEqual([bodyOf(message), message.properties.deliveryMode], ['no delivery mode', undefined]);
+  test('the version 1 store is whole after new traffic and a second opening', async (t) => {
+    const store = copyOf(t, { name: 'v1' });
+    const first = await store.open(engine, { now: NOW });
+    const definitions = await first.broker.exportDefinitions();
+    first.channel.ack(await first.channel.get('jobs'));
+    first.channel.publish('events', 'order.paid', Buffer.from('routed'));
+    await first.broker.close();
+
+    const { broker, channel } = await store.open(engine, { now: NOW });
+    assert.deepEqual(broker.recovered, { wasClean: true, queues: 3, messages: 6, damage: [] });
+    assert.deepEqual(await broker.exportDefinitions(), definitions);
+    const jobs = (await broker.peek('jobs')).map((job) => [bodyOf(job), job.fields.redelivered, job.expiresIn]);
+    assert.deepEqual(jobs, [
+      ['shared', true, undefined],
+      ['expiring', false, 59_000],
+      ['routed', false, undefined],
+    ]);
+    assert.equal((await channel.get('audit')).properties.headers['x-delivery-count'], 2);
   });
 
-  test('the suspects of the version 2 store go out one at a time, with their counts', async (t) => {
-    const { broker, channel } = await openV2(t, engine);
-    const seen = [];
-    await channel.consume('suspects', (message) => seen.push(message));
-    const counts = () => seen.map((one) => [bodyOf(one), one.properties.headers?.['x-delivery-count']]);
-    await broker.idle();
-    assert.deepEqual(counts(), [['first', 1]]);
-    channel.ack(seen[0]);
-    await broker.idle();
-    assert.deepEqual(counts().slice(1), [['second', undefined]]);
-  });
+  for (const golden of STORES) {
+    test(`${golden.name} opens whole in a folder, and again after new traffic`, async (t) => {
+      assertWhole(await tour(copyOf(t, golden).location, { engine }), golden);
+    });
 
-  test('the dead letters of the version 2 store go on their way', async (t) => {
-    const { broker, channel, clock } = await openV2(t, engine);
-    assert.deepEqual(await takeAll(channel, 'jobs'), []);
-    assert.deepEqual(await takeAll(channel, 'dead'), ['awaits disk']);
+    test(`${golden.name} opens whole on a user's own storage with small segments and little memory`, async (t) => {
+      processWarnings(t);
+      assertWhole(await tour(new Disk(segmentsOf(golden), golden), { engine, memoryLimit: 64 << 10 }), golden);
+    });
+  }
 
+  for (const golden of STORES.filter(({ ending }) => ending === 'closed')) {
+    test(`the users of ${golden.name} log in with their passwords`, async (t) => {
+      const store = copyOf(t, golden);
+      await (await store.open(engine)).broker.close();
+      const { port } = await (await store.open(engine)).broker.listen({ port: 0 });
+      const logIn = async (login, vhost = '') => (await connect(`amqp://${login}@127.0.0.1:${port}/${vhost}`)).close();
+      await logIn(`${WORKER.name}:${WORKER.password}`, 'shop');
+      await logIn('imported:test12');
+      await assert.rejects(logIn(`${WORKER.name}:replaced`, 'shop'), /ACCESS.REFUSED/);
+    });
+  }
+
+  for (const golden of STORES.filter(({ version }) => version === 2)) {
+    test(`the suspects of ${golden.name} go out one at a time, with their counts`, async (t) => {
+      const { broker, channel } = await openCopy(t, engine, golden);
+      const seen = [];
+      await channel.consume('suspects', (message) => seen.push(message));
+      const counts = () => seen.map((one) => [bodyOf(one), one.properties.headers?.['x-delivery-count']]);
+      await broker.idle();
+      assert.deepEqual(counts(), [['first', 1]]);
+      channel.ack(seen[0]);
+      await broker.idle();
+      assert.deepEqual(counts().slice(1), [['second', undefined]]);
+    });
+  }
+
+  test('the parked dead letter of v2-closed goes on its way', async (t) => {
+    const { broker, channel, clock } = await openCopy(t, engine, { name: 'v2-closed' });
     const { ready, parked } = (await broker.queues()).find(({ name }) => name === 'careful');
     assert.deepEqual({ ready, parked }, { ready: 0, parked: 1 });
     await channel.assertExchange('missing', 'fanout');
-    await channel.bindQueue('dead', 'missing', '');
+    await channel.bindQueue('routed', 'missing', '');
     await clock.advance(1000);
-    assert.deepEqual(await takeAll(channel, 'dead'), ['parked']);
+    assert.deepEqual(await takeAll(channel, 'routed'), ['parked']);
   });
 });
