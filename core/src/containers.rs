@@ -52,6 +52,10 @@ impl Containers {
         publisher: Option<ChannelId>,
         cx: &mut Context,
     ) -> Option<bool> {
+        if targets.len() > 1 && cx.store.is_durable() {
+            let containers = targets.iter().filter_map(|&target| self.get(target));
+            copies.expect_stored(containers.filter(|it| it.stores(arrival.is_persistent)).count());
+        }
         let mut all = None;
         for &target in targets {
             let one = match target {

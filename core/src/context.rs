@@ -85,7 +85,7 @@ impl Context<'_> {
 
     /// Discards an entry at once.
     pub fn drop_entry(&mut self, mut entry: Entry, source: &Container, cause: DropCause) {
-        self.store.page_in(&mut entry);
+        self.store.take_read(&mut entry);
         self.budget.spend(if self.observer.reports_drops() { self.store.body_size(&entry) as usize } else { 0 });
         self.observer.dropped(subject(self.store, source, entry), cause, self.now, self.out);
         self.store.remove_entry(entry, source.account, self.out);
@@ -93,10 +93,10 @@ impl Context<'_> {
 
     /// Discards pending entries until the budget is spent or one has to be read first.
     pub fn run_drops(&mut self) {
-        while !self.budget.is_spent() {
+        while !self.budget.is_spent() && self.drops.can_run() && self.drops.prepare(self.store, self.out) {
             let is_unread = |entry| self.observer.reports_drops() && !self.store.is_loaded(&entry);
             if self.drops.first_entry().is_some_and(is_unread) {
-                self.store.read_ahead(&mut self.drops.entries(), self.out);
+                self.store.read_ahead(&mut self.drops.entries(), self.store.read_window(), self.out);
                 return self.drops.set_awaits_read(true);
             }
             let Some(NextDrop { entry, source, reason, reply, has_more }) = self.drops.next(self.store) else { return };

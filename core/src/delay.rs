@@ -4,23 +4,21 @@
 use crate::arguments::{LONGEST_EXPIRY, parse_integer};
 use crate::container::{Container, DeadLetterRule};
 use crate::context::Context;
-use crate::drops::Backlog;
 use crate::events::Reason;
 use crate::ids::{Arena, ContainerId, DelayId, RecordId, VhostId};
 use crate::message::{Arrival, Message};
 use crate::schedule::{Deadline, Need, Timer};
-use crate::store::{Copies, Entry, QueuedMessage, Store};
+use crate::store::{Body, Copies, Entry, QueuedMessage};
 use crate::time::{Micros, NEVER};
-use crate::unrouted::{DeadLetter, Unrouted};
+use crate::unrouted::{DeadLetter, LETTER_OVERHEAD, MOST_ON_THEIR_WAY, Unrouted};
 use leveret_codec::{BStr, BString};
-use std::collections::{BTreeMap, VecDeque};
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
 use std::ops::Index;
 use std::sync::Arc;
 
 /// The header that asks for a delay.
 pub(crate) const DELAY: &str = "x-delay";
-/// The memory that ordering a message by its deadline is counted with.
-pub(crate) const DELAY_OVERHEAD: u64 = 64;
 
 /// A message's `x-delay`. As RabbitMQ's plugin does, it takes any number, or the text of one.
 pub(crate) fn asked_delay(message: &Message) -> Option<i64> {
@@ -41,27 +39,22 @@ pub(crate) fn after_delay(message: &Message) -> (Vec<u8>, Micros) {
     (properties, expiration.map_or(NEVER, |millis| (millis as Micros).saturating_mul(1000)))
 }
 
-/// By when each is due, and then by id. The time is negative for one that fell due before the clock's zero.
-type Waiting = BTreeMap<(i64, RecordId), Entry>;
-
-impl Backlog for Waiting {
-    fn first(&self) -> Option<Entry> {
-        self.values().next().copied()
-    }
-
-    fn pop_first(&mut self, _: &Store) -> Option<Entry> {
-        BTreeMap::pop_first(self).map(|(_, entry)| entry)
-    }
-
-    fn entries(&self) -> Box<dyn Iterator<Item = Entry> + '_> {
-        Box::new(self.values().copied())
-    }
+/// It is packed, and kept in a heap, because every delayed message has one in memory.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(Rust, packed(4))]
+struct Delayed {
+    /// It is negative for one that fell due before the clock's zero.
+    due: i64,
+    id: RecordId,
+    body: Body,
 }
 
 /// One exchange's delayed messages.
 pub(crate) struct Delay {
     container: Arc<Container>,
-    waiting: Waiting,
+    /// When it was declared or restored. Whatever was due earlier counts as due then.
+    since: Micros,
+    waiting: BinaryHeap<Reverse<Delayed>>,
     timer: Deadline,
 }
 
@@ -75,7 +68,19 @@ impl Delay {
     }
 
     pub fn entries(&self) -> impl Iterator<Item = Entry> {
-        self.waiting.values().copied()
+        self.waiting.iter().map(|&Reverse(delayed)| self.entry(delayed))
+    }
+
+    fn entry(&self, Delayed { due, id, body }: Delayed) -> Entry {
+        Entry { id, expires: (due.max(0) as Micros).max(self.since), body }
+    }
+
+    fn pop(&mut self) -> Option<Entry> {
+        let Reverse(first) = self.waiting.pop()?;
+        if self.waiting.len() < self.waiting.capacity() / 4 {
+            self.waiting.shrink_to(self.waiting.capacity() / 2);
+        }
+        Some(self.entry(first))
     }
 
     pub fn has_timer(&self) -> bool {
@@ -83,7 +88,7 @@ impl Delay {
     }
 
     fn next_due(&self) -> Micros {
-        self.waiting.first().map_or(NEVER, |entry| entry.expires)
+        self.waiting.peek().map_or(NEVER, |&Reverse(first)| self.entry(first).expires)
     }
 }
 
@@ -96,7 +101,7 @@ impl Delays {
         vhost: (VhostId, &BStr),
         exchange: &BStr,
         record: Option<RecordId>,
-        store: &mut Store,
+        cx: &mut Context,
     ) -> DelayId {
         self.0.insert_with(|id| {
             let container = Container {
@@ -104,7 +109,7 @@ impl Delays {
                 vhost: vhost.0,
                 vhost_name: vhost.1.into(),
                 name: BString::default(),
-                account: store.accounts_mut().open(),
+                account: cx.store.accounts_mut().open(),
                 record,
                 stores_transient: true,
                 dead_letter: Some(DeadLetterRule {
@@ -113,7 +118,8 @@ impl Delays {
                     at_least_once: false,
                 }),
             };
-            Delay { container: Arc::new(container), waiting: Waiting::new(), timer: Deadline::default() }
+            let (container, since) = (Arc::new(container), cx.now.monotonic);
+            Delay { container, since, waiting: BinaryHeap::new(), timer: Deadline::default() }
         })
     }
 
@@ -131,14 +137,15 @@ impl Delays {
         let delay = delay_of(&cx.store.message(copies.message())).unwrap_or(0) as Micros * 1000;
         let (container, due) = (&self.0[id].container, arrival.due_at.min(cx.now.monotonic) + delay);
         let mut entry = cx.make_entry(copies, container, arrival, container.stores(arrival.is_persistent), due);
-        cx.store.page_out_if_short(&mut entry, None);
+        cx.store.unload_if_short(&mut entry, container.account, cx.out);
         self.insert(id, entry, 0, cx);
     }
 
     /// A stored message that fell due before a restart is `overdue` by then, which keeps such messages in order.
     pub fn insert(&mut self, id: DelayId, entry: Entry, overdue: Micros, cx: &mut Context) {
-        cx.store.add_list_memory(DELAY_OVERHEAD);
-        self.0[id].waiting.insert(((entry.expires as i64).saturating_sub_unsigned(overdue), entry.id), entry);
+        cx.store.count_delayed(1);
+        let due = (entry.expires.min(i64::MAX as Micros) as i64).saturating_sub_unsigned(overdue);
+        self.0[id].waiting.push(Reverse(Delayed { due, id: entry.id, body: entry.body }));
         self.set_timer(id, cx);
     }
 
@@ -152,11 +159,14 @@ impl Delays {
     /// Moves the messages that are due to the list of unrouted dead letters. If the budget runs out first, the timer stays due.
     pub fn release_due(&mut self, id: DelayId, cx: &mut Context) {
         let (delay, container) = (&mut self.0[id], ContainerId::Delay(id));
+        // Messages on disk are read faster the more of them are asked for at once.
+        let in_cache = if cx.store.is_durable() { cx.store.cache_size() / 8 / LETTER_OVERHEAD } else { 0 };
+        let most = MOST_ON_THEIR_WAY.max(in_cache as usize);
         while delay.next_due() <= cx.now.monotonic
-            && !cx.unrouted.back_up_if_full(container, cx.schedule.has_waiters(container))
-            && let Some((_, entry)) = BTreeMap::pop_first(&mut delay.waiting)
+            && !cx.unrouted.back_up_if_full(container, most, cx.schedule.has_waiters(container))
+            && let Some(entry) = delay.pop()
         {
-            cx.store.free_list_memory(DELAY_OVERHEAD);
+            cx.store.count_delayed(-1);
             let (queued, source) = (QueuedMessage::fresh(entry, 0), delay.container.clone());
             cx.unrouted.push(DeadLetter { queued, reason: Reason::Expired, died_at: entry.expires, source }, cx.store);
             cx.budget.spend(0);
@@ -175,9 +185,11 @@ impl Delays {
 
     /// Drops an exchange's delayed messages, with those in `unrouted`, which were due already.
     pub fn remove(&mut self, id: DelayId, unrouted: Vec<Entry>, cx: &mut Context) {
-        let Delay { container, waiting, mut timer } = self.0.remove(id).expect("a live delayed exchange");
+        let mut delay = self.0.remove(id).expect("a live delayed exchange");
+        let waiting: VecDeque<_> = std::iter::from_fn(|| delay.pop()).collect();
+        let Delay { container, mut timer, .. } = delay;
         cx.schedule.set(Timer::Delay(id), &mut timer, NEVER);
-        cx.store.free_list_memory(waiting.len() as u64 * DELAY_OVERHEAD);
+        cx.store.count_delayed(-(waiting.len() as i64));
         cx.store.accounts_mut().close(container.account);
         if !unrouted.is_empty() {
             cx.drops.add_many(VecDeque::from(unrouted), container.clone(), Reason::QueueDeleted, None, cx.store);

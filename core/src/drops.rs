@@ -3,8 +3,8 @@
 //! They go through a work list, because a purge can be long and a report may have to read its message from disk.
 
 use crate::container::Container;
-use crate::events::{Durable, Reason};
-use crate::ids::ChannelId;
+use crate::events::{Durable, Out, Reason};
+use crate::ids::{AccountId, ChannelId};
 use crate::store::{Entry, Store};
 use leveret_codec::{BString, Method};
 use std::collections::VecDeque;
@@ -16,6 +16,10 @@ const BATCH_OVERHEAD: u64 = 56;
 /// A collection of entries that can be dropped as it is, so that a purge takes no time to start.
 pub(crate) trait Backlog: Send + Sync {
     fn first(&self) -> Option<Entry>;
+    /// Whether the first entry can be taken now. If not, it is being read.
+    fn prepare(&mut self, _account: AccountId, _store: &mut Store, _out: Out) -> bool {
+        true
+    }
     fn pop_first(&mut self, store: &Store) -> Option<Entry>;
     fn entries(&self) -> Box<dyn Iterator<Item = Entry> + '_>;
 }
@@ -84,7 +88,7 @@ pub(crate) struct NextDrop {
 #[derive(Default)]
 pub(crate) struct Drops {
     batches: VecDeque<Batch>,
-    /// The next message is being read from disk for its report.
+    /// The next entry is in a page that is being read, or its message is being read for its report.
     awaits_read: bool,
 }
 
@@ -121,12 +125,23 @@ impl Drops {
     }
 
     #[inline]
-    pub fn can_run(&self, are_reported: bool) -> bool {
-        !(self.batches.is_empty() || (self.awaits_read && are_reported))
+    pub fn can_run(&self) -> bool {
+        !(self.batches.is_empty() || self.awaits_read)
     }
 
     pub fn set_awaits_read(&mut self, awaits_read: bool) {
         self.awaits_read = awaits_read;
+    }
+
+    /// Whether the next entry can be taken now. If not, it is being read, and other batches go first.
+    pub fn prepare(&mut self, store: &mut Store, out: Out) -> bool {
+        let Some(Batch { entries: Entries::Many(backlog), source, .. }) = self.batches.front_mut() else { return true };
+        let is_ready = backlog.prepare(source.account, store, out);
+        if !is_ready {
+            self.awaits_read = true;
+            self.rotate();
+        }
+        is_ready
     }
 
     pub fn first_entry(&self) -> Option<Entry> {

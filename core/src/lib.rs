@@ -77,8 +77,8 @@ pub use broker::Broker;
 pub use config::{Config, Unroutable};
 pub use error::{Code, Error};
 pub use events::{
-    Address, Confirm, DeadLetterFailure, Dropped, Durable, Effects, Envelope, Event, Fact, Hint, LifeEvent, Mistake,
-    Progress, Reason, Step, StoredEntry,
+    Address, Confirm, DeadLetterFailure, Dropped, Durable, Effects, Envelope, Event, Expiry, Fact, Hint, LifeEvent,
+    Mistake, PagedEntry, Progress, Reason, Step, StoredDefinition, StoredEntry, StoredPage,
 };
 pub use faults::Fault;
 pub use ids::{ChannelId, ConnectionId, RecordId};

@@ -95,6 +95,14 @@ impl Replay {
             Err(error) if self.last_id.is_some() => return Ok(self.stop(error.detail())),
             found => found?,
         };
+        let progress = self.advance_in(source, parts);
+        if progress == Progress::Done {
+            parts.containers.queues.end_inspection(source);
+        }
+        Ok(progress)
+    }
+
+    fn advance_in(&mut self, source: QueueId, parts: &mut Dispatcher) -> Progress {
         let last_id = *self.last_id.get_or_insert(parts.cx.store.last_id());
         let (queues, cx) = (&mut parts.containers.queues, &mut parts.cx);
         queues.resume(source, cx);
@@ -102,12 +110,16 @@ impl Replay {
             let id = ContainerId::Queue(source);
             // Room may never come, so a replay does not wait for it.
             let awaits_room = cx.unrouted.is_backed_up(id) && cx.unrouted.first(id).is_none();
-            return Ok(if awaits_room { self.stop(NO_ROOM) } else { Progress::Later });
+            return if awaits_room { self.stop(NO_ROOM) } else { Progress::Later };
         }
         let looked_at = self.looked_at();
         let is_new = |it: &QueuedMessage| it.entry.id <= last_id && !self.passed_over.contains(&{ it.entry.id });
         let batch: Vec<_> = queues[source].ready_messages().filter(is_new).take(BATCH).collect();
-        let mut progress = if batch.len() < BATCH { Progress::Done } else { Progress::Later };
+        // Later messages can stand ahead of those that it is after, and it does not look past more than so many.
+        let ahead = || queues[source].ready_messages().take(2 * MOST_REPLAYED as usize).count() as u32;
+        let wanted = if batch.len() < BATCH { ahead() + 1 } else { 0 };
+        let is_all = queues.inspect(source, wanted, cx) && batch.len() < BATCH;
+        let mut progress = if is_all { Progress::Done } else { Progress::Later };
         for (index, &queued) in batch.iter().enumerate() {
             if self.report.replayed >= self.request.count {
                 progress = Progress::Done;
@@ -116,7 +128,11 @@ impl Replay {
             } else if parts.pressure.alarm(parts.cx.store, parts.cx.config).is_some() {
                 progress = self.stop(NO_ROOM);
             } else if !parts.cx.store.is_loaded(&queued.entry) {
-                parts.cx.store.read_ahead(&mut batch[index..].iter().map(|it| it.entry), parts.cx.out);
+                parts.cx.store.read_ahead(
+                    &mut batch[index..].iter().map(|it| it.entry),
+                    parts.cx.store.read_window(),
+                    parts.cx.out,
+                );
                 progress = Progress::Later;
             } else if (index > 0 && parts.cx.budget.is_spent()) || !self.replay_one(source, queued, parts) {
                 progress = Progress::Later;
@@ -126,7 +142,7 @@ impl Replay {
             break;
         }
         parts.containers.queues.resume(source, &mut parts.cx);
-        Ok(progress)
+        progress
     }
 
     fn stop(&mut self, why: &str) -> Progress {
@@ -146,9 +162,12 @@ impl Replay {
 
     /// False if it has to wait.
     fn replay_one(&mut self, source: QueueId, queued: QueuedMessage, parts: &mut Dispatcher) -> bool {
-        let original = parts.cx.store.handle(&queued.entry).expect("a loaded message");
         parts.cx.budget.spend(parts.cx.store.body_size(&queued.entry) as usize);
-        match self.judge(source, original, parts) {
+        let verdict = match parts.cx.store.handle(&queued.entry) {
+            Some(original) => self.judge(source, original, parts),
+            None => Verdict::Leave("The stored message is damaged.".into()),
+        };
+        match verdict {
             Verdict::Wait => return false,
             Verdict::Leave(why) => {
                 parts.cx.store.forget_read(&queued.entry);

@@ -2,16 +2,14 @@
 
 use crate::container::Container;
 use crate::dead_letters::Recorded;
-use crate::declare::Author;
 use crate::dispatch::Dispatcher;
 use crate::error::Error;
-use crate::events::{Address, Confirm, Effects, Fact, StoredEntry};
+use crate::events::{Fact, StoredDefinition, StoredEntry, StoredPage};
 use crate::ids::{AccountId, ContainerId, Id, IdMap, QueueId, RecordId};
 use crate::message::Message;
 use crate::queue::QueueRules;
 use crate::store::{Body, Deliveries, QueuedMessage};
 use crate::time::NEVER;
-use leveret_codec::{BStr, Content, Method, Table};
 use std::sync::Arc;
 
 /// The argument that marks a queue as made by a salvage. The messages that it was given may have deadlines that meant a
@@ -21,11 +19,16 @@ pub const SALVAGED: &str = "x-salvaged";
 /// What a queue needs to know of a stored message whose bytes are not in memory.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Summary {
-    body_size: u32,
-    priority: u8,
+    /// The size of its body.
+    pub body_size: u32,
+    /// Its `priority` property, or 0.
+    pub priority: u8,
 }
 
 impl Summary {
+    /// No stored message has a larger body.
+    pub const LARGEST_BODY: u32 = Body::MAX_SIZE;
+
     /// `None` if these are not the bytes of a [`Fact::Enqueued`].
     #[inline]
     pub fn of(message: &[u8]) -> Option<Self> {
@@ -36,15 +39,8 @@ impl Summary {
     }
 }
 
-/// While a broker is restored it has no clients, and its facts are stored already.
-pub(crate) struct NoEffects;
-
-impl Effects for NoEffects {
-    fn send(&mut self, _: Address, _: &Method, _: Option<Content>) {}
-    fn confirm(&mut self, _: Address, _: Confirm) {}
-}
-
-/// Takes back first the definitions and settings, and then the messages, each in the order of their ids.
+/// Takes back first the definitions, and then the messages and pages, each in the order of their ids. A page goes by the
+/// lowest id in it.
 pub struct Restore<'a> {
     parts: Dispatcher<'a>,
     /// By the ids of their definitions, each with whether it is [`SALVAGED`].
@@ -65,40 +61,30 @@ impl<'a> Restore<'a> {
     /// Takes back a [`Fact::Defined`].
     ///
     /// # Errors
-    /// It refers to something that does not exist.
-    pub fn definition(&mut self, id: RecordId, vhost: &BStr, method: &Method) -> Result<(), Error> {
-        let vhost = self.parts.declarations().add_vhost(vhost, Author::Restart(id))?;
-        if !matches!(method, Method::ConnectionOpen(_)) {
-            self.parts.declarations().define(vhost, method, Author::Restart(id))?;
+    /// It cannot exist, as a binding cannot whose queue is lost.
+    pub fn definition(&mut self, id: RecordId, definition: StoredDefinition) -> Result<(), Error> {
+        if let StoredDefinition::Setting(table) = definition
+            && let Some(recorded) = Recorded::read(id, table, self.parts.topology)
+        {
+            let record = self.dead_letters.len();
+            self.listed_in.extend(recorded.ids().iter().enumerate().map(|(place, &letter)| (letter, (record, place))));
+            self.dead_letters.push(recorded);
+        } else if let Some(container) = self.parts.declarations().restore(id, definition)? {
+            let is_salvaged =
+                matches!(definition, StoredDefinition::Queue { arguments, .. } if arguments.get(SALVAGED).is_some());
+            self.containers
+                .extend(self.parts.containers.get(container).map(|found| (id, (found.clone(), is_salvaged))));
         }
-        let (topology, containers) = (&self.parts.topology, &self.parts.containers);
-        let found = match method {
-            Method::QueueDeclare(declare) => {
-                let queue = &containers.queues[topology[vhost].require_queue(declare.queue)?];
-                Some((queue.container().clone(), declare.arguments.get(SALVAGED).is_some()))
-            }
-            Method::ExchangeDeclare(declare) => {
-                let delay = topology[vhost].exchange(declare.exchange).and_then(|id| topology[id].delay());
-                delay.map(|id| (containers.delays[id].container().clone(), false))
-            }
-            _ => None,
-        };
-        self.containers.extend(found.map(|found| (id, found)));
         Ok(())
     }
 
-    /// Takes back a [`Fact::Set`].
-    ///
-    /// # Errors
-    /// It refers to something that does not exist.
-    pub fn setting(&mut self, id: RecordId, setting: Table) -> Result<(), Error> {
-        let Some(recorded) = Recorded::read(id, setting, self.parts.topology) else {
-            return self.parts.declarations().set(setting, Author::Restart(id));
-        };
-        let record = self.dead_letters.len();
-        self.listed_in.extend(recorded.ids().iter().enumerate().map(|(place, &letter)| (letter, (record, place))));
-        self.dead_letters.push(recorded);
-        Ok(())
+    /// Takes back a page. False if its queue no longer exists.
+    pub fn page(&mut self, stored: StoredPage) -> bool {
+        let Some((container, is_salvaged)) = self.containers.get(&stored.first.queue) else { return false };
+        let ContainerId::Queue(id) = container.id else { return false };
+        let page = self.parts.cx.store.restore_page(stored, !is_salvaged, container.account);
+        self.parts.containers.queues.restore_page(id, page, stored.level);
+        true
     }
 
     /// Takes back one queue's copy of a message. False if its queue no longer exists.
@@ -110,10 +96,7 @@ impl<'a> Restore<'a> {
         }
         let (container, is_salvaged) = (found.map(|found| &*found.0), found.is_some_and(|found| found.1));
         let Dispatcher { cx, containers, .. } = &mut self.parts;
-        let expires = match stored.expires {
-            wall if wall == NEVER || is_salvaged => NEVER,
-            wall => cx.now.monotonic.saturating_add(wall.saturating_sub(cx.now.wall)),
-        };
+        let expires = if is_salvaged { NEVER } else { cx.store.restored_deadline(stored.expires) };
         let account = container.map_or(AccountId::stale(), |container| container.account);
         let entry = cx.store.restore_entry(stored.id, expires, body_size, account);
         match (listed_in, container.map(|container| container.id)) {
@@ -157,6 +140,7 @@ impl<'a> Restore<'a> {
                 containers.queues.finish_restoring(id, cx.now.monotonic);
             }
         }
+        cx.store.review_restored();
         facts
     }
 }

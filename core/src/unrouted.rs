@@ -14,7 +14,7 @@ use std::sync::Arc;
 pub(crate) const LETTER_OVERHEAD: u64 = 56;
 /// A container stops expiring messages while this many of its dead letters are on their way, since each takes more
 /// memory on its way than it did in the queue.
-const MOST_ON_THEIR_WAY: usize = 4096;
+pub(crate) const MOST_ON_THEIR_WAY: usize = 4096;
 
 /// A message that has died, or whose delay is over.
 #[derive(Clone)]
@@ -133,9 +133,9 @@ impl Unrouted {
 
     /// Whether the container must stop expiring messages for now, which is then noted. Room in the targets may never
     /// come, so the letters that wait for it do not count if a consumer or a command `is_waiting` for the container.
-    pub fn back_up_if_full(&mut self, id: ContainerId, is_waiting: bool) -> bool {
+    pub fn back_up_if_full(&mut self, id: ContainerId, most: usize, is_waiting: bool) -> bool {
         let count = |list: &List| list.unrouted.len() + if is_waiting { 0 } else { list.awaiting_room };
-        let is_full = self.lists.get(&id).is_some_and(|list| count(list) >= MOST_ON_THEIR_WAY);
+        let is_full = self.lists.get(&id).is_some_and(|list| count(list) >= most);
         if is_full {
             self.backed_up.insert(id);
         }

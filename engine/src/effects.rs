@@ -1,6 +1,7 @@
 //! Passes each of the broker's effects on: to a link as frames, to the journal, or to the reports.
 
 use crate::event::LinkId;
+use crate::journal::Reader;
 use crate::links::Links;
 use crate::reports::Reports;
 use crate::storage::Storage;
@@ -92,9 +93,13 @@ impl Effects for Outputs<'_> {
         }
     }
 
-    fn fetch(&mut self, id: RecordId) {
+    fn fetch(&mut self, id: RecordId) -> u32 {
+        self.storage.journal().map_or(0, |journal| journal.fetch(id, Reader::Broker))
+    }
+
+    fn fetch_page(&mut self, id: RecordId) {
         if let Some(journal) = self.storage.journal() {
-            journal.fetch(id);
+            journal.fetch_page(id);
         }
     }
 

@@ -31,6 +31,8 @@ pub enum Event {
     Login(LinkId),
     /// There are [hints](crate::Request::Hints) to report.
     Hints,
+    /// There is [damage](crate::StorageRequest::Damage) to report.
+    Damage,
 }
 
 /// Packs an event for the bindings: its kind in the low four bits, and its link above them.
@@ -49,6 +51,7 @@ impl From<Event> for u32 {
             Event::Hints => 9,
             Event::Stalled(link) => 10 | link << 4,
             Event::Resumed(link) => 11 | link << 4,
+            Event::Damage => 12,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::definitions::ImportReport;
 use crate::event::LinkId;
-use crate::journal::{Layout, SegmentInfo, StoreReport};
+use crate::journal::{Flaw, Layout, Plan, RecoveryMode, SegmentInfo, StoreReport};
 use crate::links::{Credentials, Remote};
 use crate::reports::types::*;
 use leveret_codec::{Table, TableBuf};
@@ -123,17 +123,6 @@ impl Request {
     }
 }
 
-/// Which messages to list. If some are on disk, there is no answer, and the list comes from [`Request::Listed`]. There
-/// is one such list at a time.
-#[derive(Debug, Clone, Deserialize)]
-#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
-#[allow(missing_docs)]
-pub struct PeekRequest {
-    pub vhost: String,
-    pub queue: String,
-    pub limit: u32,
-}
-
 /// A time in microseconds, and the last id that the broker had given out by then.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 #[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
@@ -204,20 +193,27 @@ fn table<'de, D: Deserializer<'de>>(deserializer: D) -> Result<TableBuf, D::Erro
 
 /// What a host asks about its storage.
 ///
-/// To open one, send `Recover`, then give every segment's bytes in order to [`STORAGE`](crate::STORAGE) with a `Scan`
-/// after each piece, and then send `Finish`. From then on, answer [`Event::Storage`](crate::Event::Storage) by doing each
-/// of the engine's [operations](crate::Engine::next_operation).
+/// To open one, send `Recover`. Then ask for a `Plan` and give its bytes to [`STORAGE`](crate::STORAGE), with a `Scan`
+/// after each piece, until the last plan has been read. Then send `Finish`. From then on, answer
+/// [`Event::Storage`](crate::Event::Storage) by doing each of the engine's [operations](crate::Engine::next_operation).
 #[derive(Debug, Clone, Deserialize)]
 #[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 #[allow(missing_docs)]
 pub enum StorageRequest {
-    /// With `salvage`, the layout is that of the new store, and the operations are the writes to make to it.
-    Recover { segments: Vec<SegmentInfo>, layout: Layout, salvage: bool },
+    /// In a salvage, the layout is that of the new store.
+    Recover { segments: Vec<SegmentInfo>, layout: Layout, mode: RecoveryMode },
+    /// Answers with what to read next.
+    Plan,
     /// Reads the bytes that the storage's link has been given.
     Scan,
-    /// Answers with what was found. With `open`, and if nothing is damaged or too new, the broker is now durable.
-    Finish { open: bool },
+    /// Answers with what was found. `free` is as for `Free`, if the storage can tell.
+    Finish {
+        #[cfg_attr(feature = "typescript", ts(optional))]
+        free: Option<f64>,
+    },
+    /// Answers with the damage that has been met since the last time.
+    Damage,
     /// How many bytes the storage could still take.
     Free { bytes: f64 },
     /// Nacks what is pending and closes every connection. Nothing is confirmed afterwards.
@@ -271,7 +267,9 @@ pub enum Response {
     Exchanges(Vec<ExchangeReport>),
     Bindings(Vec<BindingReport>),
     Connections(Vec<ConnectionReport>),
+    Plan(Plan),
     Finish(StoreReport),
+    Damage(Vec<Flaw>),
     Flush(f64),
     Close(f64),
     Pin(Vec<SegmentInfo>),

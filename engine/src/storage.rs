@@ -2,10 +2,12 @@
 
 use crate::error::RequestError;
 use crate::event::LinkId;
-use crate::journal::{Journal, Layout, Operation, Reader, Recovery, SPARE, SegmentInfo, StoreReport};
+use crate::journal::{
+    Journal, Layout, Operation, Plan, Reader, Recipient, Recovery, RecoveryMode, SegmentInfo, StoreReport,
+};
 use crate::links::{BufferPool, Inbox};
 use crate::reports::Listing;
-use leveret_core::{Broker, Micros, NEVER, Time};
+use leveret_core::{Broker, Micros, NEVER, PagedEntry, RecordId, Time};
 
 /// The link through which the journal's bytes pass.
 pub const STORAGE: LinkId = (1 << 24) - 1;
@@ -46,7 +48,7 @@ impl Storage {
         &mut self,
         segments: Vec<SegmentInfo>,
         layout: Layout,
-        salvage: bool,
+        mode: RecoveryMode,
         seed: [u32; 4],
     ) -> Result<(), RequestError> {
         if self.recovery.is_some() || self.journal.is_some() {
@@ -54,8 +56,14 @@ impl Storage {
         }
         // A new store's id comes from a hash, because the seed must stay secret.
         let store = xxhash_rust::xxh3::xxh3_64(&[seed[0].to_le_bytes(), seed[1].to_le_bytes()].concat()) >> 16;
-        self.recovery = Some(Recovery::new(segments, layout, store, salvage)?);
+        self.recovery = Some(Recovery::new(segments, layout, store, mode)?);
         Ok(())
+    }
+
+    pub fn plan(&mut self) -> Result<Plan, RequestError> {
+        let plan = self.recovery.as_mut().ok_or(RequestError::StorageNotReady)?.plan(self.inbox.unread());
+        self.inbox.keep_last(0, &mut self.pool);
+        Ok(plan)
     }
 
     pub fn scan(&mut self) -> Result<(), RequestError> {
@@ -65,14 +73,15 @@ impl Storage {
         Ok(())
     }
 
-    pub fn finish_recovery(&mut self, open: bool, broker: &mut Broker, now: Time) -> Result<StoreReport, RequestError> {
-        let mut recovery = self.recovery.take().ok_or(RequestError::StorageNotReady)?;
-        recovery.read_last(std::mem::take(&mut self.inbox).unread());
-        let report = recovery.report();
-        if open && report.damage.is_empty() && report.newer_version.is_none() {
-            self.journal = Some(recovery.open(&report, broker, now)?);
-        } else {
-            self.recovery = Some(recovery);
+    pub fn finish_recovery(&mut self, broker: &mut Broker, now: Time) -> Result<StoreReport, RequestError> {
+        self.scan()?;
+        self.inbox = Inbox::default();
+        let mut report = self.recovery.as_mut().and_then(Recovery::report).ok_or(RequestError::StorageNotReady)?;
+        let is_sound = report.damage.is_empty() && report.newer_version.is_none();
+        if let Some(opening) =
+            self.recovery.take_if(|it| is_sound && it.mode == RecoveryMode::Open).and_then(Recovery::into_opening)
+        {
+            self.journal = Some(opening.open(&mut report, broker, now)?);
         }
         Ok(report)
     }
@@ -88,24 +97,14 @@ impl Storage {
     pub fn finish_operation(
         &mut self,
         operation: Operation,
+        now: Micros,
         broker: &mut Broker,
         listing: &mut Listing,
     ) -> Result<u64, RequestError> {
         let journal = self.journal.as_mut().ok_or(RequestError::StorageNotReady)?;
-        match operation {
-            Operation::Write { .. } | Operation::Truncate { .. } | Operation::Remove { segment: SPARE } => {
-                journal.changed()
-            }
-            Operation::Remove { .. } => journal.removed(),
-            Operation::Read { ticket, .. } => {
-                let load = &mut |(id, reader), message: &[u8]| match reader {
-                    Reader::Broker => broker.load(id, message),
-                    Reader::Listing => listing.fill(id, Some(message)),
-                };
-                let result = journal.was_read(ticket, self.inbox.unread(), load);
-                self.inbox.keep_last(0, &mut self.pool);
-                result?;
-            }
+        journal.finish(operation, self.inbox.unread(), now, &mut Readers { broker, listing });
+        if matches!(operation, Operation::Read { .. }) {
+            self.inbox.keep_last(0, &mut self.pool);
         }
         Ok(journal.durable())
     }
@@ -127,15 +126,30 @@ impl Storage {
     #[inline]
     pub fn pump(&mut self, now: Micros, broker: &mut Broker, listing: &mut Listing) -> bool {
         let Some(journal) = &mut self.journal else { return false };
-        journal.pump(now, broker.last_id());
-        for (id, reader) in journal.take_gone() {
-            _ = if reader == Reader::Broker { broker.load(id, &[]) } else { listing.fill(id, None) };
-        }
+        journal.pump(now, broker.last_id(), &mut Readers { broker, listing });
         journal.has_operations()
     }
 
     #[inline]
     pub fn deadline(&self) -> Micros {
         self.journal.as_ref().map_or(NEVER, Journal::deadline)
+    }
+}
+
+struct Readers<'a> {
+    broker: &'a mut Broker,
+    listing: &'a mut Listing,
+}
+
+impl Recipient for Readers<'_> {
+    fn message(&mut self, id: RecordId, reader: Reader, message: Option<&[u8]>) {
+        match reader {
+            Reader::Broker => self.broker.load(id, message),
+            Reader::Listing => self.listing.fill(id, message),
+        }
+    }
+
+    fn page(&mut self, id: RecordId, entries: Vec<PagedEntry>) {
+        self.broker.load_page(id, entries);
     }
 }

@@ -78,7 +78,8 @@ pub(super) struct Policy {
 }
 
 impl Policy {
-    pub fn parse(setting: Table) -> Result<Self, Error> {
+    /// Only a new policy has its keys and values checked.
+    pub fn parse(setting: Table, is_new: bool) -> Result<Self, Error> {
         let applies_to = if setting.get("apply-to").is_some() { text(setting, "apply-to")? } else { "all".into() };
         let [classic, quorum, exchanges] = match &**applies_to {
             b"all" => [true, true, true],
@@ -90,27 +91,14 @@ impl Policy {
         };
         let definition = setting.get("definition").and_then(Value::as_table);
         let definition = definition.ok_or_else(|| refusal!(PreconditionFailed, "'definition' must be an object"))?;
-        if let Some((key, _)) = definition.iter().find(|(key, _)| !PolicyKey::named(key).is_supported) {
-            return Err(refusal!(PreconditionFailed, "the policy key '{key}' is not supported"));
-        }
         let all_keys = |fits: fn(PolicyKey) -> bool| definition.iter().all(|(key, _)| fits(PolicyKey::named(key)));
-        let is_count = |key| ["delivery-limit", "consumer-timeout"].contains(&key);
-        if let Some(key) = QUEUE_KEYS
-            .into_iter()
-            .find(|&key| is_count(key) && definition.get(key).is_some_and(|value| value.as_integer().is_none()))
-        {
-            return Err(refusal!(PreconditionFailed, "'{key}' must be an integer"));
-        }
         let priority = setting.get("priority").map_or(Some(0), Value::as_integer);
         let priority = priority.ok_or_else(|| refusal!(PreconditionFailed, "'priority' must be an integer"))?;
         let arguments: TableBuf =
             QUEUE_KEYS.iter().filter_map(|key| Some((format!("x-{key}"), definition.get(key)?))).collect();
-        // The quorum type knows every key. The exchange that a routing key needs may come from the queue.
-        let mut sample = arguments.clone();
-        sample.push("x-queue-type", Value::text("quorum"));
-        sample.push("x-dead-letter-exchange", Value::text(""));
-        let name = Resource { kind: "policy", name: text(setting, "name")?, vhost: text(setting, "vhost")? };
-        check_queue_arguments(sample.as_table(), name)?;
+        if is_new {
+            Self::check(setting, definition, &arguments)?;
+        }
         Ok(Self {
             pattern: pattern(text(setting, "pattern")?)?,
             applies_to: [
@@ -122,6 +110,25 @@ impl Policy {
             arguments,
             alternate: definition.get(ALTERNATE).map(|_| text(definition, ALTERNATE).map(BString::from)).transpose()?,
         })
+    }
+
+    fn check(setting: Table, definition: Table, arguments: &TableBuf) -> Result<(), Error> {
+        if let Some((key, _)) = definition.iter().find(|(key, _)| !PolicyKey::named(key).is_supported) {
+            return Err(refusal!(PreconditionFailed, "the policy key '{key}' is not supported"));
+        }
+        let is_count = |key| ["delivery-limit", "consumer-timeout"].contains(&key);
+        if let Some(key) = QUEUE_KEYS
+            .into_iter()
+            .find(|&key| is_count(key) && definition.get(key).is_some_and(|value| value.as_integer().is_none()))
+        {
+            return Err(refusal!(PreconditionFailed, "'{key}' must be an integer"));
+        }
+        // The quorum type knows every key. The exchange that a routing key needs may come from the queue.
+        let mut sample = arguments.clone();
+        sample.push("x-queue-type", Value::text("quorum"));
+        sample.push("x-dead-letter-exchange", Value::text(""));
+        let name = Resource { kind: "policy", name: text(setting, "name")?, vhost: text(setting, "vhost")? };
+        check_queue_arguments(sample.as_table(), name).map(|_| ())
     }
 
     /// Of two limits the lower one counts. Otherwise the queue's own argument does, unless its type prefers the policy.

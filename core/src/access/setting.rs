@@ -33,10 +33,19 @@ pub(crate) struct Setting {
 
 impl Setting {
     pub fn parse(table: Table) -> Result<Self, Error> {
+        Self::read(table, true)
+    }
+
+    /// For a setting that was accepted once. It fails only if the table cannot be understood at all.
+    pub fn restore(table: Table) -> Result<Self, Error> {
+        Self::read(table, false)
+    }
+
+    fn read(table: Table, is_new: bool) -> Result<Self, Error> {
         let key = key_of(table)?;
         let meaning = match key[0].as_slice() {
             b"permission" => Meaning::Permission(Arc::new(Permission::parse(table)?)),
-            b"policy" => Meaning::Policy(Policy::parse(table)?),
+            b"policy" => Meaning::Policy(Policy::parse(table, is_new)?),
             _ => Meaning::User,
         };
         Ok(Self { key, table: table.into(), meaning })

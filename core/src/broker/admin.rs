@@ -16,7 +16,7 @@ impl Broker {
     /// # Errors
     /// The name is empty, or longer than 255 bytes.
     pub fn add_vhost(&mut self, name: &BStr, out: &mut dyn Effects) -> Result<(), Error> {
-        self.lend(self.now, out).declarations().add_vhost(name, Author::Operator).map(|_| ())
+        self.lend(self.now, out).declarations().add_vhost(name).map(|_| ())
     }
 
     /// Deletes a virtual host with all that is in it, closing its connections. False if there is none.
@@ -51,7 +51,7 @@ impl Broker {
     /// # Errors
     /// Names the key that is wrong, or the user or virtual host that does not exist.
     pub fn set(&mut self, now: Time, setting: Table, out: &mut dyn Effects) -> Result<(), Error> {
-        self.step(now, out, |parts| parts.declarations().set(setting, Author::Operator))
+        self.step(now, out, |parts| parts.declarations().set(setting))
     }
 
     /// Removes the setting that these keys name, and says whether there was one. A user takes their permissions along.
@@ -70,6 +70,26 @@ impl Broker {
         self.step(now, out, |parts| replay.advance(parts))
     }
 
+    /// Brings the entries of a queue's first `count` messages into memory, for [`peek`](Self::peek). After
+    /// [`Progress::Later`], call it again when pages have been loaded, until it is done.
+    ///
+    /// # Errors
+    /// There is no such queue.
+    pub fn prepare_peek(
+        &mut self,
+        vhost: &BStr,
+        queue: &BStr,
+        count: u32,
+        out: &mut dyn Effects,
+    ) -> Result<Progress, Error> {
+        let (id, mut parts) = (self.find_queue(vhost, queue)?, self.lend(self.now, out));
+        if !parts.containers.queues.inspect(id, count, &mut parts.cx) {
+            return Ok(Progress::Later);
+        }
+        parts.containers.queues.end_inspection(id);
+        Ok(Progress::Done)
+    }
+
     /// Starts a fault. A count replaces what is left of the one before it.
     pub fn inject(&mut self, now: Time, fault: Fault, out: &mut dyn Effects) {
         self.step(now, out, |parts| parts.inject(fault));
@@ -78,6 +98,7 @@ impl Broker {
     /// Says whether [`Effects::dropped`] is wanted. A message that is on disk is read back for it.
     pub fn report_drops(&mut self, enabled: bool) {
         self.observer.set_reports_drops(enabled);
+        self.drops.set_awaits_read(false);
     }
 
     /// Says whether [`Effects::trace`] is wanted.

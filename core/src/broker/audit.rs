@@ -1,7 +1,7 @@
 //! Has each part check its invariants, and checks that the parts agree with each other.
 
 use super::Broker;
-use crate::delay::{DELAY_OVERHEAD, Delay};
+use crate::delay::Delay;
 use crate::error::{Error, ensure};
 use crate::session::{Channel, Delivery};
 use crate::store::Entry;
@@ -37,13 +37,13 @@ impl Broker {
         let unrouted = self.unrouted.busy().flat_map(|id| self.unrouted.letters(id)).map(|letter| letter.queued.entry);
         let mut entries: Vec<Entry> = unrouted.chain(self.awaiting.entries()).collect();
         let delayed: Vec<Entry> = self.containers.delays.iter().flat_map(Delay::entries).collect();
-        let list_memory = entries.len() as u64 * LETTER_OVERHEAD + delayed.len() as u64 * DELAY_OVERHEAD;
+        let list_memory = entries.len() as u64 * LETTER_OVERHEAD;
         self.store.audit_list_memory(list_memory + self.drops.list_memory())?;
         entries.extend(delayed.into_iter().chain(self.drops.entries()));
         entries.extend(deliveries.iter().map(|delivery| delivery.queued.entry));
         for (_, queue) in self.containers.queues.iter() {
             entries.extend(
-                queue.ready_messages().chain(queue.parked().map(|(queued, _)| queued)).map(|queued| queued.entry),
+                queue.unpaged_messages().chain(queue.parked().map(|(queued, _)| queued)).map(|queued| queued.entry),
             );
         }
         let transactions = self.sessions.channels().filter_map(Channel::transaction);

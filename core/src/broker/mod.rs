@@ -13,14 +13,14 @@ use crate::dead_letters::{AwaitingRoom, record_all};
 use crate::dispatch::Dispatcher;
 use crate::drops::Drops;
 use crate::error::{Error, refusal};
-use crate::events::{Effects, Out, Progress};
+use crate::events::{Effects, NoEffects, Out, PagedEntry, Progress};
 use crate::faults::Faults;
 use crate::ids::{ChannelId, ConnectionId, RecordId};
 use crate::names::Keys;
 use crate::observe::Observer;
 use crate::pressure::Pressure;
 use crate::publish::check_size;
-use crate::restore::{NoEffects, Restore};
+use crate::restore::Restore;
 use crate::schedule::Schedule;
 use crate::session::{Client, Sessions};
 use crate::settle::LongSettlements;
@@ -288,15 +288,26 @@ impl Broker {
     /// `last_id` is the highest id that run can have used. Copies up to `in_doubt` may have been delivered without
     /// that being stored, and come back marked as redelivered.
     pub fn restore(&mut self, now: Time, last_id: RecordId, in_doubt: RecordId) -> Restore<'_> {
-        self.store.make_durable(last_id, in_doubt);
+        self.store.make_durable(now, last_id, in_doubt);
         // `NoEffects` has no size, so nothing is allocated or leaked.
         Restore::new(self.lend(now, Box::leak(Box::new(NoEffects))))
     }
 
-    /// Hands over a message that [`Effects::fetch`] asked for. False if these are not the bytes of a message. Call
-    /// [`advance`](Self::advance) after a batch of them.
-    pub fn load(&mut self, id: RecordId, message: &[u8]) -> bool {
-        self.store.load(id, message)
+    /// Moves out of memory what the cache has no room for, as [`advance`](Self::advance) does. Call it after restoring.
+    pub fn trim_cache(&mut self, out: &mut dyn Effects) {
+        self.lend(self.now, out).trim_cache();
+    }
+
+    /// Hands over a message that [`Effects::fetch`] asked for. Call [`advance`](Self::advance) after a batch of them.
+    ///
+    /// Give `None` for one that is damaged. That copy then leaves its queue, and is never settled.
+    pub fn load(&mut self, id: RecordId, message: Option<&[u8]>) {
+        self.store.load(id, message);
+    }
+
+    /// As [`load`](Self::load), for [`Effects::fetch_page`]. Give no entries for a page that is damaged.
+    pub fn load_page(&mut self, id: RecordId, entries: Vec<PagedEntry>) {
+        self.store.load_page(id, entries);
     }
 
     /// Says how full the storage is, and how many bytes one message or transaction may take. It takes effect with the

@@ -27,7 +27,8 @@ impl Broker {
     pub fn has_work(&self) -> bool {
         self.store.has_new_reads()
             || self.unrouted.has_routable()
-            || self.drops.can_run(self.observer.reports_drops())
+            || self.store.needs_trim()
+            || self.drops.can_run()
             || self.containers.queues.has_postponed()
             || self.is_settling()
             || self.schedule.may_have_room()
@@ -205,7 +206,8 @@ impl Broker {
         self.find_queue(vhost, name).ok().map(|id| QueueInfo::of(&self.containers.queues[id]))
     }
 
-    /// A queue's ready messages, in the order in which they would be delivered.
+    /// A queue's ready messages, in the order in which they would be delivered. A durable broker lists only as many as
+    /// it has been [prepared](Self::prepare_peek) for, or more.
     ///
     /// # Errors
     /// There is no such queue.
@@ -234,7 +236,7 @@ impl Broker {
         inspect::explain_restart(&self.containers.queues, &self.sessions, &self.store, out);
     }
 
-    fn find_queue(&self, vhost: &BStr, name: &BStr) -> Result<QueueId, Error> {
+    pub(super) fn find_queue(&self, vhost: &BStr, name: &BStr) -> Result<QueueId, Error> {
         let vhost = self.topology.vhost(vhost).ok_or_else(|| refusal!(NotFound, "no vhost '{vhost}'"))?;
         self.topology[vhost].require_queue(name)
     }

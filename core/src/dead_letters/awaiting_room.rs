@@ -119,7 +119,7 @@ impl AwaitingRoom {
     pub(super) fn add(&mut self, letter: DeadLetter, arrival: Arrival, targets: &[Target], cx: &mut Context) {
         let (DeadLetter { mut queued, reason, died_at, source }, is_persistent) = (letter, arrival.is_persistent);
         cx.budget.spend(arrival.size as usize);
-        cx.store.page_out(&mut queued.entry);
+        cx.store.unload(&mut queued.entry);
         cx.unrouted.add_awaiting_room(source.id, 1);
         let is_open = |group: &&mut Group| {
             Arc::ptr_eq(&group.source, &source)

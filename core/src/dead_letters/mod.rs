@@ -44,9 +44,11 @@ impl Forwarder<'_, '_> {
                 break;
             }
             if !self.cx.store.is_loaded(&first.queued.entry) {
-                self.cx
-                    .store
-                    .read_ahead(&mut self.cx.unrouted.letters(id).map(|letter| letter.queued.entry), self.cx.out);
+                // Delays end in another order than their messages were written in. The more of them are read at once,
+                // the closer together they lie.
+                let store = &mut *self.cx.store;
+                let window = if first.source.is_delay() { store.cache_left() / 2 } else { store.read_window() };
+                store.read_ahead(&mut self.cx.unrouted.letters(id).map(|it| it.queued.entry), window, self.cx.out);
                 self.cx.unrouted.await_read(id);
                 break;
             }
@@ -66,7 +68,10 @@ impl Forwarder<'_, '_> {
     /// False if it has to wait for a target to catch up.
     fn route_first(&mut self, id: ContainerId) -> bool {
         let mut letter = self.cx.unrouted.pop(id).expect("a first dead letter");
-        self.cx.store.page_in(&mut letter.queued.entry);
+        if self.set_aside_if_damaged(&letter) {
+            return true;
+        }
+        self.cx.store.take_read(&mut letter.queued.entry);
         let rewrite = Rewrite::of(&letter, self.cx.now, self.cx.store);
         let (targets, arrival) = match self.find_targets(&letter, &rewrite) {
             Ok(found) => found,
@@ -88,6 +93,15 @@ impl Forwarder<'_, '_> {
         }
         self.topology.recycle(targets);
         has_left
+    }
+
+    fn set_aside_if_damaged(&mut self, letter: &DeadLetter) -> bool {
+        let is_damaged = self.cx.store.is_damaged(&letter.queued.entry);
+        if is_damaged {
+            self.cx.store.free_list_memory(LETTER_OVERHEAD);
+            self.cx.store.set_aside(letter.queued.entry, letter.source.account);
+        }
+        is_damaged
     }
 
     fn find_targets(
@@ -116,7 +130,7 @@ impl Forwarder<'_, '_> {
             return false;
         }
         // A letter that is in memory anyway takes no more of it by moving.
-        if !queued.entry.body.is_stored() || self.cx.store.memory_used() <= self.cx.config.memory_limit {
+        if !queued.entry.body.is_written() || self.cx.store.memory_used() <= self.cx.config.memory_limit {
             return true;
         }
         let mut in_memory = self.containers.of(targets).into_iter().filter(|target| !target.stores(is_persistent));
@@ -143,7 +157,7 @@ impl Forwarder<'_, '_> {
             return false;
         }
         if !self.cx.store.is_loaded(&letter.queued.entry) {
-            self.cx.store.read_ahead(&mut self.awaiting.entries_for(targets), self.cx.out);
+            self.cx.store.read_ahead(&mut self.awaiting.entries_for(targets), self.cx.store.read_window(), self.cx.out);
             return false;
         }
         if let Some(obstacle) = self.containers.obstacle_to_passing_on(targets, self.cx) {
@@ -151,10 +165,13 @@ impl Forwarder<'_, '_> {
             return false;
         }
         self.awaiting.remove_first(targets, self.cx);
-        self.cx.store.page_in(&mut letter.queued.entry);
-        let (rewrite, source) = (Rewrite::of(&letter, self.cx.now, self.cx.store), letter.source.id);
-        let arrival = rewrite.arrival(&letter, &rewrite.view(&letter, self.cx.store));
-        self.pass_on(letter, &rewrite, arrival, targets);
+        let source = letter.source.id;
+        if !self.set_aside_if_damaged(&letter) {
+            self.cx.store.take_read(&mut letter.queued.entry);
+            let rewrite = Rewrite::of(&letter, self.cx.now, self.cx.store);
+            let arrival = rewrite.arrival(&letter, &rewrite.view(&letter, self.cx.store));
+            self.pass_on(letter, &rewrite, arrival, targets);
+        }
         if self.cx.unrouted.remove_awaiting_room(source, 1) {
             self.containers.after_passing_on(source, self.cx);
         }

@@ -8,7 +8,7 @@ use super::awaiting_room::Group;
 use crate::container::{Container, DeadLetterRule};
 use crate::containers::Containers;
 use crate::context::Context;
-use crate::events::{Fact, Reason};
+use crate::events::{Reason, StoredDefinition};
 use crate::ids::{AccountId, ContainerId, Id, RecordId, Target};
 use crate::store::{Entry, QueuedMessage};
 use crate::time::Micros;
@@ -60,7 +60,7 @@ pub(super) fn record_letters(
         record.push("targets", Value::Bytes(&encode_ids(targets.iter().filter_map(|target| target.record))));
         record.push("persistent", Value::Bool(is_persistent));
     }
-    cx.store.define(|id| Fact::Set { id, setting: record.as_table() }, cx.out)
+    cx.store.define(StoredDefinition::Setting(record.as_table()), cx.out)
 }
 
 /// Records a container's unrouted letters that died at this time or later.

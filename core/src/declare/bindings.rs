@@ -3,11 +3,10 @@
 use super::{Author, Declarations};
 use crate::command::{Named, NamedBinding};
 use crate::error::Error;
-use crate::events::Fact;
+use crate::events::StoredDefinition;
 use crate::ids::VhostId;
 use crate::names::without_line_breaks;
 use crate::topology::{Binding, Destination, check_not_default};
-use leveret_codec::method::{ExchangeBind, QueueBind};
 
 impl Declarations<'_, '_> {
     fn resolve(&self, vhost: VhostId, named: NamedBinding) -> Result<Binding, Error> {
@@ -35,28 +34,25 @@ impl Declarations<'_, '_> {
     pub fn bind(&mut self, vhost: VhostId, named: NamedBinding, author: Author) -> Result<(), Error> {
         let binding = self.resolve(vhost, named)?;
         self.check_may_change(&binding, author)?;
-        if !self.topology.bind(&binding)? {
+        self.topology.check_binding(&binding)?;
+        if !self.topology.bind(&binding) {
             return Ok(());
         }
-        let (source, routing_key, arguments) =
-            (&self.topology[binding.source], named.key, binding.arguments.as_table());
-        let (method, leads_to_durable) = match binding.destination {
+        let (destination, to_exchange, leads_to_durable) = match binding.destination {
             Destination::Queue(id) => {
-                let (queue, exchange) = (self.containers.queues[id].definition(), source.name());
-                let bind = QueueBind { queue: queue.name(), exchange, routing_key, arguments, ..Default::default() };
-                (bind.into(), queue.durable)
+                let queue = self.containers.queues[id].definition();
+                (queue.name(), false, queue.durable)
             }
-            Destination::Exchange(id) => {
-                let (destination, source) = (self.topology[id].name(), source.name());
-                let bind = ExchangeBind { destination, source, routing_key, arguments, ..Default::default() };
-                (bind.into(), self.topology[id].is_durable())
-            }
+            Destination::Exchange(id) => (self.topology[id].name(), true, self.topology[id].is_durable()),
         };
+        let (vhost, source) = (self.topology[vhost].name(), &self.topology[binding.source]);
+        let (key, arguments) = (named.key, binding.arguments.as_table());
+        let stored =
+            StoredDefinition::Binding { vhost, source: source.name(), destination, to_exchange, key, arguments };
         // A binding survives a restart if both of its ends do.
         if source.is_durable()
             && leads_to_durable
-            && let Some(record) =
-                author.store(|id| Fact::Defined { id, vhost: self.topology[vhost].name(), method }, self.cx)
+            && let Some(record) = self.cx.store.define(stored, self.cx.out)
         {
             self.topology.set_binding_record(binding, record);
         }

@@ -1,21 +1,16 @@
 //! Declaring and deleting exchanges.
 
-use super::{Author, Declarations};
+use super::Declarations;
 use crate::arguments::{ALTERNATE, check_exchange_argument};
 use crate::error::{Error, refusal};
-use crate::events::Fact;
-use crate::ids::{ContainerId, ExchangeId, VhostId};
+use crate::events::StoredDefinition;
+use crate::ids::{ContainerId, ExchangeId, RecordId, VhostId};
 use crate::names::without_line_breaks;
-use crate::topology::{DELAYED_EXCHANGE, check_not_default};
+use crate::topology::{DELAYED_EXCHANGE, Exchange, check_not_default};
 use leveret_codec::method::{ExchangeDeclare, ExchangeDelete};
 
 impl Declarations<'_, '_> {
-    pub fn declare_exchange(
-        &mut self,
-        vhost_id: VhostId,
-        declare: ExchangeDeclare,
-        author: Author,
-    ) -> Result<(), Error> {
+    pub fn declare_exchange(&mut self, vhost_id: VhostId, declare: ExchangeDeclare) -> Result<(), Error> {
         let name = &*without_line_breaks(declare.exchange);
         let (vhost, declare) = (&self.topology[vhost_id], ExchangeDeclare { exchange: name, ..declare });
         if declare.passive {
@@ -29,13 +24,19 @@ impl Declarations<'_, '_> {
         }
         resource.check_name()?;
         check_exchange_argument(ALTERNATE, declare.arguments, resource)?;
-        let fact = |id| Fact::Defined { id, vhost: vhost.name(), method: declare.into() };
-        let record = if declare.durable { author.store(fact, self.cx) } else { None };
-        let delay = (declare.kind == DELAYED_EXCHANGE)
-            .then(|| self.containers.delays.create((vhost_id, vhost.name()), name, record, self.cx.store));
+        let ExchangeDeclare { kind, auto_delete, internal, arguments, .. } = declare;
+        let stored = StoredDefinition::Exchange { vhost: vhost.name(), name, kind, auto_delete, internal, arguments };
+        let record = if declare.durable { self.cx.store.define(stored, self.cx.out) } else { None };
+        self.create_exchange(new, kind == DELAYED_EXCHANGE, record);
+        Ok(())
+    }
+
+    pub(super) fn create_exchange(&mut self, new: Exchange, is_delayed: bool, record: Option<RecordId>) -> ExchangeId {
+        let vhost = (new.vhost(), self.topology[new.vhost()].name());
+        let delay = is_delayed.then(|| self.containers.delays.create(vhost, new.name(), record, self.cx));
         let id = self.topology.add_exchange(new, record, delay);
         self.apply_policy_to_exchange(id);
-        Ok(())
+        id
     }
 
     pub(super) fn apply_policy_to_exchange(&mut self, id: ExchangeId) {

@@ -3,6 +3,7 @@
 mod bindings;
 mod exchanges;
 mod queues;
+mod restore;
 mod settings;
 
 use crate::access::Access;
@@ -11,12 +12,11 @@ use crate::containers::Containers;
 use crate::context::Context;
 use crate::dead_letters::AwaitingRoom;
 use crate::error::{Error, refusal};
-use crate::events::{Fact, Reason, undefine};
-use crate::ids::{ConnectionId, ContainerId, DelayId, RecordId, VhostId};
+use crate::events::{Reason, StoredDefinition, undefine};
+use crate::ids::{ConnectionId, ContainerId, DelayId, VhostId};
 use crate::names::check_length;
 use crate::store::Entry;
 use crate::topology::Topology;
-use leveret_codec::method::ConnectionOpen;
 use leveret_codec::{BStr, Method};
 
 /// Who defines something.
@@ -25,18 +25,11 @@ pub(crate) enum Author {
     Client(ConnectionId),
     /// The broker's owner, who has no connection.
     Operator,
-    /// A restart, which gives back the definition that was stored under this id.
-    Restart(RecordId),
 }
 
 impl Author {
     fn connection(self) -> Option<ConnectionId> {
         if let Self::Client(id) = self { Some(id) } else { None }
-    }
-
-    /// The id under which a new definition is stored. `None` if the broker is not durable.
-    fn store<'a>(self, fact: impl FnOnce(RecordId) -> Fact<'a>, cx: &mut Context) -> Option<RecordId> {
-        if let Self::Restart(id) = self { Some(id) } else { cx.store.define(fact, cx.out) }
     }
 }
 
@@ -54,20 +47,19 @@ impl Declarations<'_, '_> {
     pub fn define(&mut self, vhost: VhostId, method: &Method, author: Author) -> Result<(), Error> {
         match Command::from_method(method, Default::default())?.0 {
             Command::DeclareQueue(declare) => self.declare_queue(vhost, declare, author).map(|_| ()),
-            Command::DeclareExchange(declare) => self.declare_exchange(vhost, declare, author),
+            Command::DeclareExchange(declare) => self.declare_exchange(vhost, declare),
             Command::Bind(binding) => self.bind(vhost, binding, author),
             _ => Err(refusal!(CommandInvalid, "the method defines nothing")),
         }
     }
 
     /// Creates a virtual host, unless it exists.
-    pub fn add_vhost(&mut self, name: &BStr, author: Author) -> Result<VhostId, Error> {
+    pub fn add_vhost(&mut self, name: &BStr) -> Result<VhostId, Error> {
         if name.is_empty() || check_length(name).is_err() {
             return Err(refusal!(PreconditionFailed, "a virtual host's name must have 1 to 255 bytes"));
         }
         Ok(self.topology.vhost(name).unwrap_or_else(|| {
-            let method = ConnectionOpen { virtual_host: name, ..Default::default() }.into();
-            self.topology.add_vhost(name, author.store(|id| Fact::Defined { id, vhost: name, method }, self.cx))
+            self.topology.add_vhost(name, self.cx.store.define(StoredDefinition::Vhost(name), self.cx.out))
         }))
     }
 

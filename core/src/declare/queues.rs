@@ -4,7 +4,7 @@ use super::{Author, Declarations};
 use crate::arguments::check_exchange_argument;
 use crate::drops::LateReply;
 use crate::error::{Error, refusal};
-use crate::events::{Event, Fact, Reason, undefine};
+use crate::events::{Event, Reason, StoredDefinition, undefine};
 use crate::ids::{ConnectionId, ConsumerId, ContainerId, QueueId, VhostId};
 use crate::names::without_line_breaks;
 use crate::ordering::Ordering;
@@ -44,7 +44,7 @@ impl Declarations<'_, '_> {
         if is_server_named {
             type_of(declare.arguments, resource)
                 .map_or(Ok(()), |it| Kind::read(it, Table::default()).check_server_named())?;
-        } else if !matches!(author, Author::Restart(_)) {
+        } else {
             resource.check_name()?;
         }
         if let Some(existing) = vhost.queue(declare.queue) {
@@ -58,8 +58,10 @@ impl Declarations<'_, '_> {
             declare.arguments,
         );
         settings.kind.check_flags(&declare, resource)?;
-        let fact = |id| Fact::Defined { id, vhost: vhost.name(), method: declare.into() };
-        let record = if declare.durable && !declare.exclusive { author.store(fact, self.cx) } else { None };
+        let QueueDeclare { queue: name, auto_delete, arguments, .. } = declare;
+        let stored = StoredDefinition::Queue { vhost: vhost.name(), name, auto_delete, arguments };
+        let record =
+            if declare.durable && !declare.exclusive { self.cx.store.define(stored, self.cx.out) } else { None };
         let new = NewQueue { declare, vhost: vhost_id, vhost_name: vhost.name(), owner, settings, record };
         let id = self.containers.queues.create(new, self.cx);
         self.topology[vhost_id].add_queue(declare.queue, id);

@@ -1,26 +1,25 @@
 //! Setting and removing users, permissions and policies, and applying a changed policy.
 
-use super::{Author, Declarations};
+use super::Declarations;
 use crate::access::{Key, Setting, key_of};
 use crate::dead_letters::record_unrouted;
 use crate::error::{Error, refusal};
-use crate::events::Fact;
+use crate::events::StoredDefinition;
 use crate::ids::ContainerId;
 use leveret_codec::Table;
 
 impl Declarations<'_, '_> {
-    pub fn set(&mut self, table: Table, author: Author) -> Result<(), Error> {
+    pub fn set(&mut self, table: Table) -> Result<(), Error> {
         let setting = Setting::parse(table)?;
         let key = setting.key().clone();
         let [kind, vhost, name] = &key;
         if kind != "user" && self.topology.vhost(vhost.as_ref()).is_none() {
             return Err(refusal!(NotFound, "no vhost '{vhost}'"));
         }
-        // A user whose password has changed is stored after their permissions, and so comes back after them.
-        if kind == "permission" && !matches!(author, Author::Restart(_)) && self.access.user(name.as_ref()).is_none() {
+        if kind == "permission" && self.access.user(name.as_ref()).is_none() {
             return Err(refusal!(NotFound, "no user '{name}'"));
         }
-        let record = author.store(|id| Fact::Set { id, setting: table }, self.cx);
+        let record = self.cx.store.define(StoredDefinition::Setting(table), self.cx.out);
         self.access.set(setting, record, self.cx.out);
         self.apply_if_policy(&key);
         Ok(())
@@ -49,7 +48,7 @@ impl Declarations<'_, '_> {
         existed
     }
 
-    fn apply_if_policy(&mut self, [kind, vhost, name]: &Key) {
+    pub(super) fn apply_if_policy(&mut self, [kind, vhost, name]: &Key) {
         let Some(vhost) = self.topology.vhost(vhost.as_ref()).filter(|_| kind == "policy") else { return };
         self.awaiting.record(self.containers, self.cx);
         let (vhost, queues) = (&self.topology[vhost], &mut self.containers.queues);

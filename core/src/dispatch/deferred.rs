@@ -5,8 +5,17 @@ use crate::ids::ChannelId;
 use crate::schedule::Timer;
 
 impl Dispatcher<'_> {
+    #[inline]
+    pub fn trim_cache(&mut self) {
+        self.cx.store.lower_trim_floor();
+        if self.cx.store.needs_trim() {
+            self.containers.queues.trim_cache(&mut self.cx);
+        }
+    }
+
     /// Each kind of work gets a budget of its own, so that a long backlog of one cannot starve the others.
     pub fn advance(&mut self) {
+        self.trim_cache();
         if self.cx.store.take_new_reads() {
             self.resume_after_reads();
         }
@@ -19,7 +28,7 @@ impl Dispatcher<'_> {
             self.cx.budget.renew_half();
             self.forwarder().use_room();
         }
-        if self.drops_can_run() {
+        if self.cx.drops.can_run() {
             self.cx.budget.renew_half();
             self.cx.run_drops();
         }
@@ -27,7 +36,7 @@ impl Dispatcher<'_> {
     }
 
     fn resume_after_reads(&mut self) {
-        self.containers.queues.resume_after_reads();
+        self.containers.queues.resume_after_reads(&mut self.cx);
         self.cx.unrouted.resume_after_reads();
         self.cx.drops.set_awaits_read(false);
         if !self.awaiting.is_empty() {
@@ -62,16 +71,11 @@ impl Dispatcher<'_> {
         }
     }
 
-    #[inline]
-    fn drops_can_run(&self) -> bool {
-        self.cx.drops.can_run(self.cx.observer.reports_drops())
-    }
-
     /// Ends every call. What is left of the budget goes to deletions, dead letters and drops, so that in a quiet broker
     /// they are done when the call that caused them returns.
     #[inline(always)]
     pub fn finish(&mut self) {
-        if self.cx.unrouted.has_routable() || self.cx.schedule.has_deletions() || self.drops_can_run() {
+        if self.cx.unrouted.has_routable() || self.cx.schedule.has_deletions() || self.cx.drops.can_run() {
             self.run_leftovers();
         }
         if self.pressure.has_eased(self.cx.store) || self.pressure.is_blocking() || self.awaiting.lacks_memory() {

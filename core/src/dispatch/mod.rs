@@ -111,7 +111,7 @@ impl<'a> Dispatcher<'a> {
             Command::DeclareQueue(declare) => self.declare_queue(id, declare)?,
             Command::PurgeQueue(purge) => self.purge(id, purge)?,
             Command::DeleteQueue(delete) => self.delete_queue(id, delete)?,
-            Command::DeclareExchange(declare) => self.declarations().declare_exchange(vhost, declare, author)?,
+            Command::DeclareExchange(declare) => self.declarations().declare_exchange(vhost, declare)?,
             Command::DeleteExchange(delete) => self.declarations().delete_exchange(vhost, delete)?,
             Command::Bind(binding) => self.declarations().bind(vhost, binding, author)?,
             Command::Unbind(binding) => self.declarations().unbind(vhost, binding, author)?,

@@ -5,7 +5,7 @@ mod facts;
 mod reports;
 
 pub use client::{Address, Confirm, Envelope, Event};
-pub use facts::{Durable, Fact, StoredEntry};
+pub use facts::{Durable, Expiry, Fact, PagedEntry, StoredDefinition, StoredEntry, StoredPage};
 pub use reports::{DeadLetterFailure, Dropped, Hint, LifeEvent, Mistake, Reason, Step};
 
 use crate::ids::RecordId;
@@ -66,6 +66,21 @@ pub trait Effects {
     /// Something to store. Only a broker that has been [restored](crate::Broker::restore) has any.
     fn record(&mut self, _fact: Fact) {}
 
-    /// Asks for a stored message, to be handed to [`Broker::load`](crate::Broker::load) later.
-    fn fetch(&mut self, _id: RecordId) {}
+    /// Asks for a stored or spilled message, to be handed to [`Broker::load`](crate::Broker::load) later. Returns its
+    /// size with its properties, which counts against the cache while it is being read.
+    fn fetch(&mut self, _id: RecordId) -> u32 {
+        0
+    }
+
+    /// Asks for the entries of a page, to be handed to [`Broker::load_page`](crate::Broker::load_page) later. That ends
+    /// the page.
+    fn fetch_page(&mut self, _id: RecordId) {}
+}
+
+/// For a step that has no client, and whose facts are not to be stored.
+pub(crate) struct NoEffects;
+
+impl Effects for NoEffects {
+    fn send(&mut self, _: Address, _: &Method, _: Option<Content>) {}
+    fn confirm(&mut self, _: Address, _: Confirm) {}
 }

@@ -100,7 +100,7 @@ pub(crate) fn unacked<'a>(
 /// Gives a hint for each durable queue with messages that are not stored because they have no delivery mode.
 #[cold]
 pub(crate) fn explain_restart(queues: &Queues, sessions: &Sessions, store: &Store, out: Out) {
-    let ready = queues.iter().flat_map(|(id, queue)| queue.ready_messages().map(move |queued| (id, queued.entry)));
+    let ready = queues.iter().flat_map(|(id, queue)| queue.unpaged_messages().map(move |queued| (id, queued.entry)));
     let deliveries = sessions.channels().flat_map(Channel::deliveries);
     let unacked = deliveries.map(|delivery| (queues.consumer(delivery.consumer).queue(), delivery.queued.entry));
     let mut counts = IdMap::default();

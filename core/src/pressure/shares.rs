@@ -2,7 +2,7 @@
 
 use crate::config::Config;
 use crate::ids::{AccountId, IdMap};
-use crate::store::{Space, StorageRoom, Store};
+use crate::store::{Space, StorageRoom, Store, fair_share};
 
 /// Working out a share looks at every queue, so the result is used for a while.
 #[derive(Clone, Copy, Default)]
@@ -30,19 +30,6 @@ pub(super) fn low_mark(bytes: u64) -> u64 {
 pub(super) fn memory_cap(config: &Config) -> u64 {
     let ceiling = config.memory_ceiling();
     ceiling.saturating_add((ceiling - config.memory_limit) / 2)
-}
-
-/// The highest cap with which these amounts add up to no more than the budget.
-fn fair_share(mut amounts: Vec<u64>, mut budget: u64) -> u64 {
-    amounts.sort_unstable();
-    for (index, &amount) in amounts.iter().enumerate() {
-        let share = budget / (amounts.len() - index) as u64;
-        if amount >= share {
-            return share;
-        }
-        budget -= amount;
-    }
-    amounts.last().unwrap_or(&0) + budget
 }
 
 impl Shares {

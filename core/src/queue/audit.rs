@@ -1,6 +1,7 @@
 //! The invariants of queues and consumers.
 
 use super::Queues;
+use super::level::Item;
 use crate::error::{Error, ensure};
 use crate::ids::ContainerId;
 use crate::session::{Delivery, Sessions};
@@ -39,11 +40,13 @@ impl Queues {
         sessions: &Sessions,
     ) -> Result<(), Error> {
         for (id, queue) in self.queues.iter() {
-            let sizes: Vec<u64> = queue.ready.iter().map(|queued| store.body_size(&queued.entry).into()).collect();
-            ensure(
-                (sizes.len() as u32, sizes.iter().sum()) == (queue.ready.len(), queue.ready.bytes()),
-                "queue length",
-            )?;
+            let length = queue.ready.items().fold((0, 0), |(len, bytes), item| match item {
+                Item::Message(queued) => (len + 1, bytes + u64::from(store.body_size(&queued.entry))),
+                Item::Page(page) => (len + page.len, bytes + page.bytes),
+            });
+            ensure(length == (queue.ready.len(), queue.ready.bytes()), "queue length")?;
+            let loaded = queue.unpaged_messages().filter(|queued| queued.entry.body.handle().is_some()).count() as u32;
+            ensure(loaded + queue.ready.on_disk() == queue.ready.len(), "a queue counts its messages on disk")?;
             let consumers = || queue.attached.iter().map(|&id| &self.consumers[id]);
             ensure(consumers().map(|consumer| consumer.unacked).sum::<u32>() == queue.unacked, "unacked count")?;
             let subscribed = consumers().filter(|consumer| consumer.is_subscribed).count();

@@ -103,14 +103,19 @@ impl Queues {
         true
     }
 
-    /// `at` is when the head was due to leave.
+    /// `at` is when the head was due to leave. If it is in a page, that is read first, and the queue is then resumed.
     #[inline]
     pub(super) fn take_head(&mut self, id: QueueId, at: Micros, cx: &mut Context) -> Option<QueuedMessage> {
         let queue = &mut self.queues[id];
+        let Some(mut queued) = queue.ready.pop(cx.store) else {
+            if queue.ready.len() > 0 {
+                self.await_head_page(id, cx);
+            }
+            return None;
+        };
         (queue.head_has_overtaken, queue.read_again_in) = (false, queue.read_again_in.saturating_sub(1));
         queue.head_since = queue.head_since.max(at);
-        let mut queued = queue.ready.pop(cx.store)?;
-        cx.store.page_in(&mut queued.entry);
+        cx.store.take_read(&mut queued.entry);
         Some(queued)
     }
 

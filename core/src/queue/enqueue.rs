@@ -6,7 +6,7 @@ use crate::context::Context;
 use crate::events::Reason;
 use crate::ids::{ChannelId, QueueId, RecordId};
 use crate::message::Arrival;
-use crate::store::{Copies, Deliveries, QueuedMessage};
+use crate::store::{Copies, Deliveries, Page, QueuedMessage};
 use crate::time::{Micros, NEVER};
 use crate::unrouted::DeadLetter;
 
@@ -59,14 +59,19 @@ impl Queues {
             self.watch_for_stall(id, cx);
             return true;
         }
+        if cx.store.is_durable() {
+            self.unload_if_far_back(id, &mut entry, level, cx);
+        }
         let queue = &mut self.queues[id];
-        cx.store.page_out_if_short(&mut entry, queue.backlog());
         if is_late {
             queue.ready.push_late(entry, level, arrival.size);
             queue.head_since = queue.head_since.min(due_at);
             self.watch_head(id, cx);
         } else {
             queue.ready.push(entry, level, arrival.size);
+        }
+        if entry.body.handle().is_none() {
+            self.page_out_tail(id, level, cx);
         }
         match can_wait {
             true => self.postpone(id),
@@ -126,6 +131,11 @@ impl Queues {
     #[inline]
     pub fn restore_fresh(&mut self, id: QueueId, queued: QueuedMessage, size: u32) {
         self.queues[id].ready.push(queued.entry, queued.level, size);
+    }
+
+    /// Takes back a page, in its turn among those messages.
+    pub fn restore_page(&mut self, id: QueueId, page: Page, level: u8) {
+        self.queues[id].ready.push_page(page, level);
     }
 
     /// Takes back a stored message that had been delivered.

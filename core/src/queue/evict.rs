@@ -8,7 +8,7 @@ use crate::ids::{ContainerId, QueueId, RecordId};
 use crate::observe::hints::QueueMistake;
 use crate::store::{Entry, QueuedMessage};
 use crate::time::{Micros, NEVER};
-use crate::unrouted::DeadLetter;
+use crate::unrouted::{DeadLetter, MOST_ON_THEIR_WAY};
 use std::sync::Arc;
 
 impl Queues {
@@ -66,7 +66,11 @@ impl Queues {
         }
         // Dead letters wait for a queue that has a rule for arrivals to catch up. They could be its own, so it cannot stop.
         queue.definition.settings.has_arrival_rule()
-            || !cx.unrouted.back_up_if_full(container, queue.subscribed > 0 || cx.schedule.has_waiters(container))
+            || !cx.unrouted.back_up_if_full(
+                container,
+                MOST_ON_THEIR_WAY,
+                queue.subscribed > 0 || cx.schedule.has_waiters(container),
+            )
     }
 
     /// The queue's expiry timer has fired.
@@ -87,7 +91,7 @@ impl Queues {
         }
     }
 
-    /// Takes out all that is due to leave the queue, however much that is. It is for when something that cannot wait is
+    /// Takes out all that is due to leave the queue, up to its first page. It is for when something that cannot wait is
     /// about to get in ahead of those messages, or to change the rules for them. The queue may be gone.
     #[inline]
     pub fn evict_all_due(&mut self, id: QueueId, cx: &mut Context) {
@@ -95,6 +99,7 @@ impl Queues {
             self.clear_due_expiry(id, cx);
             if std::mem::take(&mut self.queues[id].is_trimming) {
                 while self.queues[id].must_trim() && self.evict_head(id, Reason::Maxlen, cx) {}
+                self.queues[id].is_trimming = self.queues[id].must_trim();
             }
             while self.head_must_expire(id, cx) && self.evict_head(id, Reason::Expired, cx) {}
             self.queues[id].owes_deliveries &= self.queues[id].ready.len() > 0;
@@ -114,6 +119,8 @@ impl Queues {
                     return self.postpone(id);
                 }
             }
+            // What is left to drop is in a page that is being read.
+            self.queues[id].is_trimming = self.queues[id].must_trim();
         } else if queue.is_over_limit_with(0, 0) {
             queue.is_refusing = true;
             queue.overflows += 1;
@@ -160,7 +167,7 @@ impl Queues {
         queue.head_has_overtaken &= queue.ready.head().is_some_and(|head| head.id != entry);
         queue.head_since = queue.head_since.max(cx.now.monotonic);
         let QueuedMessage { mut entry, .. } = queue.ready.remove(level, entry, cx.store)?;
-        cx.store.page_in(&mut entry);
+        cx.store.take_read(&mut entry);
         Some((entry, queue.container().clone()))
     }
 }

@@ -12,6 +12,8 @@ mod enqueue;
 mod evict;
 mod kind;
 mod lease;
+mod level;
+mod paging;
 mod parked;
 mod progress;
 mod ready;
@@ -52,6 +54,8 @@ pub(crate) struct Queues {
     postponed: VecDeque<QueueId>,
     /// The queues whose first message is being read from disk.
     awaiting_read: BTreeSet<QueueId>,
+    /// The queues that have asked for pages.
+    awaiting_pages: BTreeSet<QueueId>,
     /// The queues to which a long settlement may be bringing messages back.
     settling: BTreeSet<QueueId>,
     /// The queues that have ended and are not deleted yet.

@@ -65,7 +65,7 @@ impl Queues {
     pub fn park(&mut self, id: QueueId, mut queued: QueuedMessage, reason: Reason, cx: &mut Context) {
         cx.budget.spend(0);
         let queue = &mut self.queues[id];
-        cx.store.page_out_if_short(&mut queued.entry, queue.backlog());
+        cx.store.unload_if_short(&mut queued.entry, queue.container().account, cx.out);
         queue.parked.letters.push_back((queued, reason));
         queue.parked.bytes += u64::from(cx.store.body_size(&queued.entry));
         queue.parked.plan_retry(id, cx);

@@ -1,4 +1,4 @@
-//! Queues that are behind: those whose budget ran out, those that wait for the disk, and how far each has got.
+//! Queues that are behind: those whose budget ran out or that wait for the disk, and how far each has got.
 
 use super::Queues;
 use crate::context::Context;
@@ -28,40 +28,6 @@ impl Queues {
             if let Some(queue) = self.queues.get_mut(id) {
                 queue.is_postponed = false;
                 self.resume(id, cx);
-            }
-        }
-    }
-
-    /// Whether the head can leave now. If not, it is being read, and the queue is resumed when it has come.
-    #[inline(always)]
-    pub(super) fn head_is_loaded(&mut self, id: QueueId, cx: &mut Context) -> bool {
-        self.queues[id].ready.on_disk() == 0 || self.read_ahead(id, cx)
-    }
-
-    fn read_ahead(&mut self, id: QueueId, cx: &mut Context) -> bool {
-        let queue = &mut self.queues[id];
-        let Some(&head) = queue.ready.head() else { return true };
-        let is_loaded = cx.store.is_loaded(&head);
-        if queue.read_again_in == 0 || (!is_loaded && !cx.store.is_requested(&head)) {
-            // Asking again halfway keeps the disk ahead of the consumer.
-            queue.read_again_in = cx.store.read_ahead(&mut queue.ready.iter().map(|it| it.entry), cx.out).div_ceil(2);
-        }
-        if !is_loaded {
-            self.awaiting_read.insert(id);
-        }
-        is_loaded
-    }
-
-    #[inline]
-    pub(super) fn is_awaiting_read(&self, id: QueueId) -> bool {
-        self.queues[id].ready.on_disk() > 0 && self.awaiting_read.contains(&id)
-    }
-
-    /// Messages have been read from disk, so the queues that waited for one try again.
-    pub fn resume_after_reads(&mut self) {
-        for id in std::mem::take(&mut self.awaiting_read) {
-            if self.queues.get(id).is_some() {
-                self.postpone(id);
             }
         }
     }

@@ -1,80 +1,18 @@
 //! The messages that wait in a queue, in the order in which they will leave it.
 
+use super::level::{Item, Level, Paging};
 use super::{Kind, QueueRules};
 use crate::drops::Backlog;
-use crate::ids::RecordId;
-use crate::store::{Entry, QueuedMessage, Store};
+use crate::events::Out;
+use crate::ids::{AccountId, RecordId};
+use crate::store::{Entry, Page, QueuedMessage, Store};
 use crate::time::{Micros, NEVER};
-use std::collections::{BTreeMap, VecDeque};
 
-/// Growing by chunks wastes no half-empty buffer, and never copies a backlog.
-const CHUNK: usize = 1024;
+/// About what a message takes in memory on top of its body.
+const LOAD_OVERHEAD: u64 = 128;
 
-/// The messages of one priority.
-#[derive(Default)]
-struct Level {
-    priority: u8,
-    /// Those never delivered. Only a lone chunk can be empty.
-    fresh: VecDeque<VecDeque<Entry>>,
-    /// Those that came back, by position and then by id. A fresh entry's position is its id.
-    returned: BTreeMap<(u64, u64), QueuedMessage>,
-}
-
-impl Level {
-    /// The next entry and its position.
-    #[inline]
-    fn head(&self) -> Option<(u64, &Entry)> {
-        let fresh = self.fresh.front().and_then(VecDeque::front).map(|entry| (entry.id, entry));
-        match self.returned.first_key_value() {
-            Some((&(position, _), queued)) if fresh.is_none_or(|(id, _)| position < id) => {
-                Some((position, &queued.entry))
-            }
-            _ => fresh,
-        }
-    }
-
-    #[inline(always)]
-    fn pop(&mut self) -> Option<QueuedMessage> {
-        if !self.returned.is_empty() {
-            let (position, _) = self.head()?;
-            if let Some(first) = self.returned.first_entry().filter(|first| first.key().0 == position) {
-                return Some(first.remove());
-            }
-        }
-        let chunk = self.fresh.front_mut()?;
-        let entry = chunk.pop_front()?;
-        if chunk.is_empty() && self.fresh.len() > 1 {
-            self.fresh.pop_front();
-        }
-        Some(QueuedMessage::fresh(entry, self.priority))
-    }
-
-    fn remove(&mut self, id: RecordId) -> Option<QueuedMessage> {
-        let (position, _) = self.iter().find(|(_, queued)| queued.entry.id == id)?;
-        if let Some(returned) = self.returned.remove(&(position, id)) {
-            return Some(returned);
-        }
-        let mut chunks = self.fresh.iter().enumerate();
-        let (chunk, place) =
-            chunks.find_map(|(index, chunk)| Some((index, chunk.iter().position(|it| it.id == id)?)))?;
-        let entry = self.fresh[chunk].remove(place)?;
-        if self.fresh[chunk].is_empty() && self.fresh.len() > 1 {
-            self.fresh.remove(chunk);
-        }
-        Some(QueuedMessage::fresh(entry, self.priority))
-    }
-
-    /// Its entries in order, each with its position.
-    fn iter(&self) -> impl Iterator<Item = (u64, QueuedMessage)> {
-        let level = self.priority;
-        let fresh = self.fresh.iter().flatten().map(move |&entry| (entry.id, QueuedMessage::fresh(entry, level)));
-        let mut fresh = fresh.peekable();
-        let mut returned = self.returned.iter().map(|(&(position, _), &queued)| (position, queued)).peekable();
-        std::iter::from_fn(move || {
-            let limit = fresh.peek().map_or(u64::MAX, |next| next.0);
-            returned.next_if(|next| next.0 < limit).or_else(|| fresh.next())
-        })
-    }
+fn load_of(count: u32, bytes: u64) -> u64 {
+    bytes + u64::from(count) * LOAD_OVERHEAD
 }
 
 pub(super) struct Ready {
@@ -86,13 +24,16 @@ pub(super) struct Ready {
     len: u32,
     /// How many have a TTL.
     expiring: u32,
+    /// How many have their message only on disk, with those in pages.
     on_disk: u32,
     bytes: u64,
+    /// The pages that are being read.
+    requested: Vec<RecordId>,
 }
 
 impl Ready {
     pub fn new(kind: Kind) -> Self {
-        Self { levels: Vec::new(), kind, turn: 0, len: 0, expiring: 0, on_disk: 0, bytes: 0 }
+        Self { levels: Vec::new(), kind, turn: 0, len: 0, expiring: 0, on_disk: 0, bytes: 0, requested: Vec::new() }
     }
 
     #[inline]
@@ -100,7 +41,6 @@ impl Ready {
         self.len
     }
 
-    /// How many have their message only on disk.
     #[inline]
     pub fn on_disk(&self) -> u32 {
         self.on_disk
@@ -116,51 +56,50 @@ impl Ready {
         self.bytes
     }
 
+    /// The messages of one priority. It is added if it has not been used yet.
+    #[inline(always)]
+    pub fn level(&mut self, priority: u8) -> &mut Level {
+        let index = self.levels.partition_point(|level| level.priority > priority);
+        if self.levels.get(index).is_none_or(|level| level.priority != priority) {
+            self.levels.reserve_exact(1);
+            self.levels.insert(index, Level::new(priority));
+        }
+        &mut self.levels[index]
+    }
+
+    /// Counts an entry that is about to join the level which it returns.
     #[inline(always)]
     fn add(&mut self, entry: Entry, priority: u8, size: u32) -> &mut Level {
         self.expiring += u32::from(entry.expires != NEVER);
         self.on_disk += u32::from(entry.body.handle().is_none());
         self.len += 1;
         self.bytes += u64::from(size);
-        let index = self.levels.partition_point(|level| level.priority > priority);
-        if self.levels.get(index).is_none_or(|level| level.priority != priority) {
-            self.levels.reserve_exact(1);
-            self.levels.insert(index, Level { priority, ..Level::default() });
-        }
-        &mut self.levels[index]
+        let level = self.level(priority);
+        level.load += load_of(1, size.into());
+        level
     }
 
     #[inline(always)]
     pub fn push(&mut self, entry: Entry, level: u8, size: u32) {
-        let chunks = &mut self.add(entry, level, size).fresh;
-        match chunks.back_mut() {
-            Some(chunk) if chunk.len() < CHUNK => chunk.push_back(entry),
-            last => {
-                let mut chunk = VecDeque::with_capacity(if last.is_some() { CHUNK } else { 0 });
-                chunk.push_back(entry);
-                chunks.push_back(chunk);
-            }
-        }
+        self.add(entry, level, size).push(entry);
     }
 
-    /// Puts a message that comes late ahead of those that have come since it was due, which expire after it. Behind
-    /// them it would outlast its TTL, since only the head expires.
+    /// See [`Level::push_late`].
     pub fn push_late(&mut self, entry: Entry, level: u8, size: u32) {
-        let is_later = |other: &Entry| other.expires > entry.expires && other.expires != NEVER;
-        let chunks = self.levels.iter().find(|it| it.priority == level).map(|it| &it.fresh);
-        if !chunks.and_then(|chunks| chunks.back()?.back()).is_some_and(is_later) {
-            return self.push(entry, level, size);
-        }
-        let chunks = &mut self.add(entry, level, size).fresh;
-        let index = chunks.iter().rposition(|chunk| !is_later(&chunk[0])).unwrap_or(0);
-        let place = chunks[index].iter().rposition(|other| !is_later(other)).map_or(0, |last| last + 1);
-        chunks[index].insert(place, entry);
+        self.add(entry, level, size).push_late(entry);
+    }
+
+    pub fn push_page(&mut self, page: Page, level: u8) {
+        (self.len, self.on_disk) = (self.len + page.len, self.on_disk + page.len);
+        (self.expiring, self.bytes) = (self.expiring + page.expiring, self.bytes + page.bytes);
+        let level = self.level(level);
+        level.load += load_of(page.len, page.bytes);
+        level.push_page(page);
     }
 
     /// Puts back a message that has been delivered, at a level and a position.
     pub fn put_back(&mut self, queued: QueuedMessage, (level, position): (u8, u64), size: u32) {
-        let queued = QueuedMessage { level, ..queued };
-        self.add(queued.entry, level, size).returned.insert((position, queued.entry.id), queued);
+        self.add(queued.entry, level, size).put_back(QueuedMessage { level, ..queued }, position);
     }
 
     /// Which level is next, given each level's priority and the position of its head.
@@ -192,28 +131,32 @@ impl Ready {
         if self.expiring == 0 { NEVER } else { self.head().map_or(NEVER, |head| head.expires) }
     }
 
+    /// `None` also if the head is in a page.
     #[inline(always)]
     pub fn pop(&mut self, store: &Store) -> Option<QueuedMessage> {
-        let level = self.next_level()?;
-        let queued = self.levels[level].pop()?;
-        self.subtract(&queued.entry, store);
+        let index = self.next_level()?;
+        let queued = self.levels[index].pop()?;
+        self.subtract(index, &queued.entry, store);
         self.count_turn(queued.level);
         Some(queued)
     }
 
-    /// Takes out a message from anywhere. The time that this takes grows with the number of messages ahead of it.
+    /// Takes out a message that is in memory. The time that this takes grows with the number of messages ahead of it.
     pub fn remove(&mut self, level: u8, id: RecordId, store: &Store) -> Option<QueuedMessage> {
-        let queued = self.levels.iter_mut().find(|it| it.priority == level)?.remove(id)?;
-        self.subtract(&queued.entry, store);
+        let index = self.levels.iter().position(|it| it.priority == level)?;
+        let queued = self.levels[index].remove(id)?;
+        self.subtract(index, &queued.entry, store);
         Some(queued)
     }
 
     #[inline(always)]
-    fn subtract(&mut self, entry: &Entry, store: &Store) {
+    fn subtract(&mut self, level: usize, entry: &Entry, store: &Store) {
+        let size = store.body_size(entry).into();
         self.on_disk -= u32::from(entry.body.handle().is_none());
         self.len -= 1;
         self.expiring -= u32::from(entry.expires != NEVER);
-        self.bytes -= u64::from(store.body_size(entry));
+        self.bytes -= size;
+        self.levels[level].load -= load_of(1, size);
     }
 
     /// A message has left, or has gone straight to a consumer.
@@ -227,17 +170,89 @@ impl Ready {
         std::mem::replace(self, Self::new(self.kind))
     }
 
-    /// The entries in the order in which they would leave.
-    pub fn iter(&self) -> Box<dyn Iterator<Item = QueuedMessage> + '_> {
+    /// The messages and pages in the order in which they would leave. After the first page that order is only rough.
+    pub fn items(&self) -> Box<dyn Iterator<Item = Item<'_>> + '_> {
         let mut levels: Vec<_> = self.levels.iter().map(|level| (level.priority, level.iter().peekable())).collect();
         let mut turn = self.turn;
         Box::new(std::iter::from_fn(move || {
-            let heads = levels.iter_mut().map(|(priority, entries)| (*priority, entries.peek().map(|head| head.0)));
+            let heads = levels.iter_mut().map(|(priority, items)| (*priority, items.peek().map(|head| head.0)));
             let index = self.choose(turn, heads)?;
-            let (_, queued) = levels[index].1.next()?;
-            turn = self.kind.next_turn(turn, queued.level);
-            Some(queued)
+            let (priority, items) = &mut levels[index];
+            turn = self.kind.next_turn(turn, *priority);
+            Some(items.next()?.1)
         }))
+    }
+
+    /// The messages that would leave before the first page, in that order.
+    pub fn iter(&self) -> impl Iterator<Item = QueuedMessage> {
+        self.items().map_while(Item::message)
+    }
+
+    /// The page that the head is in, if it is in one.
+    #[inline]
+    pub fn head_page(&self) -> Option<RecordId> {
+        self.levels[self.next_level()?].head_page()
+    }
+
+    /// Asks for the pages that hold any of the first `count` messages. False if there are none.
+    pub fn request_pages(&mut self, count: u32, store: &mut Store, out: Out) -> bool {
+        let (mut left, mut pages) = (count, Vec::new());
+        for item in self.items() {
+            if left == 0 {
+                break;
+            }
+            left = left.saturating_sub(if let Item::Page(page) = item { page.len } else { 1 });
+            if let Item::Page(page) = item {
+                pages.push(page.id);
+            }
+        }
+        self.requested.extend(pages.iter().filter(|&&id| store.request_page(id, out)));
+        !pages.is_empty()
+    }
+
+    pub fn awaits_pages(&self) -> bool {
+        !self.requested.is_empty()
+    }
+
+    /// Takes in the pages that have come, and says whether any had. About `keep` entries of each stay in memory.
+    pub fn take_pages(&mut self, keep: usize, paging: &mut Paging) -> bool {
+        let (come, awaited) = self.requested.iter().partition::<Vec<_>, _>(|&&id| paging.store.page_has_come(id));
+        self.requested = awaited;
+        for &id in &come {
+            let mut levels = self.levels.iter_mut();
+            let (level, (page, entries)) =
+                levels.find_map(|level| level.page_in(id, keep, paging).map(|found| (level, found))).expect("a page");
+            // A damaged page brings less than it was counted with.
+            let len = entries.len() as u32;
+            let bytes = entries.iter().map(|entry| u64::from(paging.store.body_size(entry))).sum();
+            let expiring = entries.iter().filter(|entry| entry.expires != NEVER).count() as u32;
+            level.load = level.load + load_of(len, bytes) - load_of(page.len, page.bytes);
+            (self.len, self.on_disk) = (self.len - page.len + len, self.on_disk - page.len + len);
+            (self.expiring, self.bytes) = (self.expiring - page.expiring + expiring, self.bytes - page.bytes + bytes);
+        }
+        !come.is_empty()
+    }
+
+    pub fn cache_use(&self, store: &Store) -> u64 {
+        self.levels.iter().map(|level| level.cache_use(store)).sum()
+    }
+
+    /// Keeps only the first messages in memory, up to `share` bytes. `needed` stays in any case.
+    pub fn trim(&mut self, mut share: u64, needed: Option<RecordId>, paging: &mut Paging) {
+        let mut unload = |entry: &mut Entry, Paging { store, account, out }: &mut Paging| {
+            share = share.saturating_sub(store.cache_use(entry));
+            if share > 0 || needed == Some(entry.id) {
+                return false;
+            }
+            if entry.body.handle().is_none() {
+                store.forget_read(entry);
+                return true;
+            }
+            store.spill(entry, *account, *out);
+            self.on_disk += u32::from(entry.body.handle().is_none());
+            entry.body.handle().is_none()
+        };
+        self.levels.iter_mut().for_each(|level| level.trim(&mut unload, paging));
     }
 }
 
@@ -246,11 +261,19 @@ impl Backlog for Ready {
         self.head().copied()
     }
 
+    fn prepare(&mut self, account: AccountId, store: &mut Store, out: Out) -> bool {
+        if self.head_page().is_some() {
+            self.take_pages(usize::MAX, &mut Paging { store, account, out });
+            self.request_pages(2 * store.page_size(), store, out);
+        }
+        self.head_page().is_none()
+    }
+
     fn pop_first(&mut self, store: &Store) -> Option<Entry> {
         self.pop(store).map(|queued| queued.entry)
     }
 
     fn entries(&self) -> Box<dyn Iterator<Item = Entry> + '_> {
-        Box::new(self.iter().map(|queued| queued.entry))
+        Box::new(self.items().filter_map(Item::message).map(|queued| queued.entry))
     }
 }

@@ -76,8 +76,8 @@ impl Queues {
         } else if body.is_stored() && queued.returns == 0 {
             cx.out.record(Fact::Delivered { id: entry_id, count: 1 });
         }
-        if cx.store.cache_is_full() {
-            cx.store.page_out(&mut queued.entry);
+        if body.is_written() && cx.store.cache_is_full() {
+            cx.store.unload(&mut queued.entry);
         }
         queue.unacked += 1;
         channel.unacked_mut().push(Delivery { tag: delivery_tag, queued, consumer: id, sent_at: cx.now.monotonic });

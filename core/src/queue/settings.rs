@@ -29,10 +29,10 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    /// The arguments must have been checked.
+    /// A value that a declare would have refused counts as not set.
     pub fn read(queue_type: QueueType, arguments: Table) -> Self {
         let count = |key| arguments.get(key).and_then(Value::as_integer).and_then(|n| u64::try_from(n).ok());
-        let span = |key| count(key).map_or(NEVER, |millis| millis * 1000);
+        let span = |key| count(key).map_or(NEVER, |millis| millis.saturating_mul(1000));
         let text = |key| arguments.get(key).and_then(Value::as_text);
         let kind = Kind::read(queue_type, arguments);
         let overflow = kind.overflow(text("x-overflow").unwrap_or_default());

@@ -1,6 +1,7 @@
 //! One queue's state, and what other parts may read of it.
 
 use super::kind::{ConsumerCounts, Refusal};
+use super::level::Item;
 use super::parked::Parked;
 use super::ready::Ready;
 use super::round_robin::RoundRobin;
@@ -76,6 +77,10 @@ pub(crate) struct Queue {
     pub(super) is_trimming: bool,
     /// How many more messages leave before it reads ahead again.
     pub(super) read_again_in: u32,
+    /// How often the amount that it reads ahead has been doubled.
+    pub(super) window_doublings: u8,
+    /// A listing or a replay needs its first entries, so they do not go to pages.
+    pub(super) is_inspected: bool,
 }
 
 impl Queue {
@@ -107,6 +112,8 @@ impl Queue {
             owes_deliveries: false,
             is_trimming: false,
             read_again_in: 0,
+            window_doublings: 0,
+            is_inspected: false,
         }
     }
 
@@ -132,7 +139,12 @@ impl Queue {
         self.ready.bytes()
     }
 
-    /// The ready messages, in the order in which they would be delivered.
+    /// Every ready message whose entry is in memory.
+    pub fn unpaged_messages(&self) -> impl Iterator<Item = QueuedMessage> {
+        self.ready.items().filter_map(Item::message)
+    }
+
+    /// The ready messages ahead of the first page, in the order in which they would be delivered.
     pub fn ready_messages(&self) -> impl Iterator<Item = QueuedMessage> {
         self.ready.iter()
     }
@@ -209,11 +221,5 @@ impl Queue {
     #[inline]
     pub(super) fn expiry_timer(&self, id: QueueId) -> Timer {
         Timer::Expiry { queue: id, dead_letters: self.definition.settings.dead_letter.is_some() }
-    }
-
-    /// About the bytes that consumers take before a message that joins now. `None` if there is no consumer.
-    #[inline]
-    pub(super) fn backlog(&self) -> Option<u64> {
-        (self.subscribed > 0).then(|| self.ready.bytes() + u64::from(self.ready.len()) * 128)
     }
 }

@@ -11,6 +11,19 @@ pub(crate) enum Space {
 /// Bytes, indexed by [`Space`].
 pub(super) type Cost = [u64; 2];
 
+/// The highest cap with which these amounts add up to no more than the budget.
+pub(crate) fn fair_share(mut amounts: Vec<u64>, mut budget: u64) -> u64 {
+    amounts.sort_unstable();
+    for (index, &amount) in amounts.iter().enumerate() {
+        let share = budget / (amounts.len() - index) as u64;
+        if amount >= share {
+            return share;
+        }
+        budget -= amount;
+    }
+    amounts.last().unwrap_or(&0) + budget
+}
+
 #[derive(Default)]
 struct Account {
     used: Cost,

@@ -2,6 +2,7 @@
 
 use super::accounts::Cost;
 use super::buffer_pool::BufferPool;
+use crate::ids::RecordId;
 use crate::message::Message;
 use slab::Slab;
 
@@ -9,8 +10,8 @@ use slab::Slab;
 const MESSAGE_OVERHEAD: u64 = 72;
 /// What each reference to it adds.
 const REFERENCE_OVERHEAD: u64 = 24;
-/// What a message that is only on disk takes in memory, here and in the host's index.
-const ON_DISK_OVERHEAD: u64 = 30;
+/// What an entry whose message has been written takes in memory, here and in the host's index.
+pub(crate) const ENTRY_OVERHEAD: u64 = 64;
 /// About what storage adds to a body.
 const RECORD_OVERHEAD: u64 = 96;
 
@@ -19,17 +20,24 @@ const RECORD_OVERHEAD: u64 = 96;
 pub(crate) struct Handle(u32);
 
 /// An entry's link to its message: a handle, or for a message that is only on disk the size of its body.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Body(u32);
 
 impl Body {
     const ON_DISK: u32 = 1 << 31;
     const STORED: u32 = 1 << 30;
+    /// Only beside a handle: the message has been spilled and read back.
+    const SPILLED: u32 = 1 << 29;
     pub const MAX_SIZE: u32 = Self::STORED - 1;
 
     #[inline]
+    pub(super) fn on_disk(size: u32, is_stored: bool) -> Self {
+        Self(Self::ON_DISK | if is_stored { Self::STORED } else { 0 } | size.min(Self::MAX_SIZE))
+    }
+
+    #[inline]
     pub fn handle(self) -> Option<Handle> {
-        (self.0 & Self::ON_DISK == 0).then_some(Handle(self.0 & Self::MAX_SIZE))
+        (self.0 & Self::ON_DISK == 0).then_some(Handle(self.0 & (Self::SPILLED - 1)))
     }
 
     /// Whether the entry survives a restart.
@@ -37,17 +45,31 @@ impl Body {
     pub fn is_stored(self) -> bool {
         self.0 & Self::STORED != 0
     }
+
+    /// Whether the host has the message, because it is stored or has been spilled.
+    #[inline]
+    pub fn is_written(self) -> bool {
+        self.0 >= Self::SPILLED
+    }
+}
+
+/// The disk space that so many written messages take, if their bodies have this many bytes in all.
+#[inline]
+pub(super) fn disk_cost(count: u32, bytes: u64) -> u64 {
+    bytes + u64::from(count) * RECORD_OVERHEAD
 }
 
 #[inline]
-fn stored_cost(body_size: u32) -> Cost {
-    [ON_DISK_OVERHEAD, u64::from(body_size) + RECORD_OVERHEAD]
+fn written_cost(body_size: u32) -> Cost {
+    [ENTRY_OVERHEAD, disk_cost(1, body_size.into())]
 }
 
 struct Slot {
     bytes: Vec<u8>,
     body_size: u32,
     references: u32,
+    /// The first of its entries that was spilled, or 0.
+    first_spilled: RecordId,
 }
 
 #[derive(Default)]
@@ -70,7 +92,7 @@ impl Messages {
     #[inline(always)]
     pub fn insert_encoded(&mut self, bytes: Vec<u8>, body_size: u32) -> Handle {
         self.resident += bytes.len() as u64 + MESSAGE_OVERHEAD + REFERENCE_OVERHEAD;
-        Handle(self.slots.insert(Slot { bytes, body_size, references: 1 }) as u32)
+        Handle(self.slots.insert(Slot { bytes, body_size, references: 1, first_spilled: 0 }) as u32)
     }
 
     /// Makes a new message from one in memory, with `change` applied. The caller has its first reference.
@@ -102,22 +124,32 @@ impl Messages {
         body.handle().map_or(body.0 & Body::MAX_SIZE, |handle| self.slot(handle).body_size)
     }
 
-    /// A stored message is not charged for its place in the cache, since that is given up when memory is short.
+    /// A written message is not charged for its place in the cache, since that is given up when memory is short.
     #[inline]
     pub fn cost(&self, body: Body) -> Cost {
         match body.handle() {
-            Some(handle) => self.cost_of(handle, body.is_stored()),
-            None => stored_cost(body.0 & Body::MAX_SIZE),
+            Some(handle) => self.cost_of(handle, body.is_written()),
+            None => written_cost(body.0 & Body::MAX_SIZE),
         }
     }
 
     #[inline]
-    pub fn cost_of(&self, handle: Handle, is_stored: bool) -> Cost {
-        let slot = self.slot(handle);
-        match is_stored {
-            true => stored_cost(slot.body_size),
-            false => [slot.bytes.len() as u64 + MESSAGE_OVERHEAD + REFERENCE_OVERHEAD, 0],
+    pub fn cost_of(&self, handle: Handle, is_written: bool) -> Cost {
+        if is_written { written_cost(self.slot(handle).body_size) } else { [self.memory_of(handle), 0] }
+    }
+
+    #[inline]
+    pub fn memory_of(&self, handle: Handle) -> u64 {
+        self.slot(handle).bytes.len() as u64 + MESSAGE_OVERHEAD + REFERENCE_OVERHEAD
+    }
+
+    /// Notes that this entry is being spilled, and returns the first of the message's entries that was.
+    pub fn note_spill(&mut self, handle: Handle, id: RecordId) -> RecordId {
+        let first = &mut self.slots[handle.0 as usize].first_spilled;
+        if *first == 0 {
+            *first = id;
         }
+        *first
     }
 
     /// Adds a reference.
@@ -129,21 +161,21 @@ impl Messages {
     }
 
     #[inline]
-    pub fn on_disk(&mut self, body_size: u32) -> Body {
+    pub fn on_disk(&mut self, body_size: u32, is_stored: bool) -> Body {
         self.on_disk += 1;
-        Body(Body::ON_DISK | Body::STORED | body_size)
+        Body::on_disk(body_size, is_stored)
     }
 
     /// The entry takes over the reference of whoever inserted the message.
-    pub fn page_in(&mut self, handle: Handle) -> Body {
+    pub fn attach(&mut self, body: Body, handle: Handle) -> Body {
         self.on_disk -= 1;
-        Body(handle.0 | Body::STORED)
+        Body(handle.0 | if body.is_stored() { Body::STORED } else { Body::SPILLED })
     }
 
-    pub fn page_out(&mut self, body: Body) -> Body {
+    pub fn unload(&mut self, body: Body) -> Body {
         let size = self.body_size(body);
         self.release_body(body);
-        self.on_disk(size)
+        self.on_disk(size, body.is_stored())
     }
 
     #[inline]
@@ -170,15 +202,15 @@ impl Messages {
         }
     }
 
-    /// The memory of the messages that are not only on disk.
+    /// How many entries are in memory without their message.
     #[inline]
-    pub fn resident(&self) -> u64 {
-        self.resident
+    pub fn on_disk_count(&self) -> u64 {
+        self.on_disk
     }
 
     #[inline]
     pub fn memory(&self) -> u64 {
-        self.resident + self.on_disk * ON_DISK_OVERHEAD
+        self.resident + self.on_disk * ENTRY_OVERHEAD
     }
 
     pub fn reference_counts(&self) -> impl Iterator<Item = (Handle, u32)> {

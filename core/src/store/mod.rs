@@ -2,24 +2,29 @@
 
 mod accounts;
 mod buffer_pool;
+mod cache;
 mod deliveries;
 mod entry;
 mod messages;
-mod paging;
+mod pages;
+mod reads;
 
-pub(crate) use accounts::{Accounts, Space};
+pub(crate) use accounts::{Accounts, Space, fair_share};
 pub(crate) use deliveries::Deliveries;
 pub(crate) use entry::{Entry, QueuedMessage};
-pub(crate) use messages::{Body, Handle};
+pub(crate) use messages::{Body, ENTRY_OVERHEAD, Handle};
+pub(crate) use pages::Page;
 
 use crate::config::Config;
 use crate::container::Container;
 use crate::error::{Error, ensure};
-use crate::events::{Fact, Out, StoredEntry};
+use crate::events::{Fact, NoEffects, Out, PagedEntry, StoredDefinition, StoredEntry};
 use crate::ids::{AccountId, IdMap, IdSet, RecordId};
 use crate::message::Message;
 use crate::time::{Micros, NEVER, Time};
+use cache::Cache;
 use messages::Messages;
+use reads::Read;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// How much space the host's storage has left.
@@ -46,6 +51,11 @@ impl Copies {
         Self { message, unstored: Some(most) }
     }
 
+    /// The storage makes room for every copy with the first, so the bound should be close.
+    pub fn expect_stored(&mut self, most: usize) {
+        self.unstored = Some(most);
+    }
+
     #[inline]
     pub fn message(&self) -> Handle {
         self.message
@@ -62,7 +72,7 @@ pub(crate) struct Store {
     accounts: Accounts,
     /// The last id that was given out.
     last_id: RecordId,
-    /// How many entries exist, wherever they are.
+    /// How many entries are in memory, wherever they are.
     entries: u64,
     /// What other parts take for their lists of entries.
     list_memory: u64,
@@ -76,11 +86,14 @@ pub(crate) struct Store {
     room: StorageRoom,
     /// The most bytes that a message or a transaction may take in the storage.
     free_bytes: u64,
+    /// When the broker became durable. The deadlines of earlier runs count from here.
+    opened: Time,
 
-    /// The memory that stored messages may take.
-    cache_size: u64,
-    /// The messages that the host has been asked for, each with its handle once it has come.
-    fetched: IdMap<RecordId, Option<Handle>>,
+    cache: Cache,
+    /// The messages that the host has been asked for.
+    fetched: IdMap<RecordId, Read>,
+    /// The pages that it has been asked for, each with its entries once they have come.
+    fetched_pages: IdMap<RecordId, Option<Vec<PagedEntry>>>,
     has_new_reads: bool,
 }
 
@@ -97,15 +110,29 @@ impl Store {
             suspects: IdSet::default(),
             room: StorageRoom::Plenty,
             free_bytes: u64::MAX,
-            cache_size: config.cache_size.min(config.memory_limit / 2),
+            opened: Time::default(),
+            cache: Cache::new(config),
             fetched: IdMap::default(),
+            fetched_pages: IdMap::default(),
             has_new_reads: false,
         }
     }
 
     /// Goes on from an earlier run, and reports facts from now on.
-    pub fn make_durable(&mut self, last_id: RecordId, in_doubt: RecordId) {
+    pub fn make_durable(&mut self, now: Time, last_id: RecordId, in_doubt: RecordId) {
         (self.last_id, self.in_doubt, self.is_durable) = (self.last_id.max(last_id), in_doubt, true);
+        self.opened = now;
+    }
+
+    #[inline]
+    pub fn is_durable(&self) -> bool {
+        self.is_durable
+    }
+
+    /// A deadline that an earlier run has stored, on this run's clock. One that has passed is due at the opening.
+    #[inline]
+    pub fn restored_deadline(&self, wall: Micros) -> Micros {
+        if wall == NEVER { NEVER } else { self.opened.monotonic.saturating_add(wall.saturating_sub(self.opened.wall)) }
     }
 
     #[inline]
@@ -119,10 +146,10 @@ impl Store {
         self.last_id
     }
 
-    /// Reports a definition or a setting under a new id. `None` if the broker is not durable.
-    pub fn define<'a>(&mut self, fact: impl FnOnce(RecordId) -> Fact<'a>, out: Out) -> Option<RecordId> {
+    /// Reports a definition under a new id. `None` if the broker is not durable.
+    pub fn define(&mut self, definition: StoredDefinition, out: Out) -> Option<RecordId> {
         let id = self.is_durable.then(|| self.next_id())?;
-        out.record(fact(id));
+        out.record(Fact::Defined { id, definition });
         Some(id)
     }
 
@@ -181,7 +208,7 @@ impl Store {
     /// Makes the entry for a stored message of an earlier run.
     #[inline]
     pub fn restore_entry(&mut self, id: RecordId, expires: Micros, body_size: u32, account: AccountId) -> Entry {
-        let body = self.messages.on_disk(body_size);
+        let body = self.messages.on_disk(body_size, true);
         self.count(Entry { id, expires, body }, account)
     }
 
@@ -198,13 +225,19 @@ impl Store {
         self.entries -= 1;
         self.accounts.refund(account, self.messages.cost(entry.body));
         self.messages.release_body(entry.body);
-        if entry.body.is_stored() {
+        if entry.body.is_written() {
             out.record(Fact::Settled { id: entry.id });
             if !self.suspects.is_empty() {
                 self.suspects.swap_remove(&{ entry.id });
             }
             self.forget_read(&entry);
         }
+    }
+
+    /// Forgets an entry whose message is damaged. It stays in the storage, for a check or a salvage to find.
+    #[cold]
+    pub fn set_aside(&mut self, entry: Entry, account: AccountId) {
+        self.remove_entry(entry, account, &mut NoEffects);
     }
 
     /// Whether a crash may have undone a delivery of this entry, or of one that was made from it.
@@ -230,11 +263,6 @@ impl Store {
             let count = Deliveries { returns, stops, is_suspect: self.is_suspect(id), is_unacked }.encode();
             out.record(Fact::Delivered { id, count });
         }
-    }
-
-    #[inline]
-    pub fn cache_is_full(&self) -> bool {
-        self.messages.resident() > self.cache_size
     }
 
     /// The bytes that messages, and the lists of them, take in memory.
@@ -297,6 +325,6 @@ impl Store {
     }
 
     pub fn audit_list_memory(&self, expected: u64) -> Result<(), Error> {
-        ensure(self.list_memory == expected, "the lists of drops, dead letters and delayed messages are counted")
+        ensure(self.list_memory == expected, "the lists of drops and dead letters are counted")
     }
 }

@@ -137,14 +137,17 @@ impl Topology {
         self.exchanges[binding.source].routes.bindings().contains_key(binding)
     }
 
-    /// False if the binding was there already.
-    pub fn bind(&mut self, binding: &Binding) -> Result<bool, Error> {
-        let routes = &mut self.exchanges[binding.source].routes;
-        if routes.kind() == "headers" {
-            headers::check_match_argument(binding.arguments.as_table())?;
+    pub fn check_binding(&self, binding: &Binding) -> Result<(), Error> {
+        match self.exchanges[binding.source].routes.kind() == "headers" {
+            true => headers::check_match_argument(binding.arguments.as_table()),
+            false => Ok(()),
         }
-        Ok(routes.bind(binding)
-            && self.inbound.entry(binding.destination).or_default().insert(binding.clone(), None).is_none())
+    }
+
+    /// False if the binding was there already.
+    pub fn bind(&mut self, binding: &Binding) -> bool {
+        self.exchanges[binding.source].routes.bind(binding)
+            && self.inbound.entry(binding.destination).or_default().insert(binding.clone(), None).is_none()
     }
 
     pub fn set_binding_record(&mut self, binding: Binding, record: RecordId) {

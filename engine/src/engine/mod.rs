@@ -86,9 +86,16 @@ impl Engine {
         }
         protocol.read_links();
         self.links.send_confirms();
+        if let Some(request) = self.listing.postponed.take() {
+            // A queue that has been deleted meanwhile has nothing to list.
+            _ = self.begin_peek(request);
+        }
         if self.storage.pump(self.now.monotonic, &mut self.broker, &mut self.listing) {
             // It goes first, so that the disk works while the host runs callbacks.
             self.links.push_urgent_event(Event::Storage);
+        }
+        if self.storage.journal().is_some_and(|journal| journal.has_damage()) {
+            self.links.push_urgent_event(Event::Damage);
         }
         #[cfg(fuzzing)]
         self.broker.audit().unwrap();
@@ -144,9 +151,10 @@ impl Engine {
     /// The storage has done an operation. Returns the number of the last durable batch. It needs a turn after it.
     ///
     /// # Errors
-    /// What was read is damaged.
+    /// No storage is open.
     pub fn finish_operation(&mut self, operation: Operation) -> Result<u64, RequestError> {
-        let durable = self.storage.finish_operation(operation, &mut self.broker, &mut self.listing)?;
+        let durable =
+            self.storage.finish_operation(operation, self.now.monotonic, &mut self.broker, &mut self.listing)?;
         self.links.set_durable(durable);
         Ok(durable)
     }

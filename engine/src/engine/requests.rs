@@ -4,13 +4,14 @@ use super::Engine;
 use crate::definitions;
 use crate::error::RequestError;
 use crate::event::LinkId;
+use crate::journal::Reader;
 use crate::links::Client;
 use crate::options::Limits;
-use crate::reports::types::{LimitsReport, MessageReport};
+use crate::reports::types::{LimitsReport, PeekRequest};
 use crate::reports::{Listing, describe};
-use crate::request::{AdminRequest, Moment, PeekRequest, Request, Response, StorageRequest};
+use crate::request::{AdminRequest, Moment, Request, Response, StorageRequest};
 use leveret_codec::BStr;
-use leveret_core::{Broker, refusal};
+use leveret_core::{Broker, Progress, refusal};
 
 impl Engine {
     /// Answers a request. After one that changes something, run a turn.
@@ -83,10 +84,9 @@ impl Engine {
                 .queue(BStr::new(&vhost), BStr::new(&name))
                 .map(describe::queue)
                 .map_or(Response::Done, Response::Queue),
-            Request::Peek(PeekRequest { vhost, queue, limit }) => {
-                let ready = broker.peek(BStr::new(&vhost), BStr::new(&queue))?.take(limit as usize);
-                let listing = Listing::of(&mut ready.map(|info| (info, None)), now);
-                self.list(listing).map_or(Response::Done, Response::Peek)
+            Request::Peek(request) => {
+                self.begin_peek(request)?;
+                self.listing.take().map_or(Response::Done, Response::Peek)
             }
             Request::Unacked(PeekRequest { vhost, queue, limit }) => {
                 let unacked = broker.unacked(BStr::new(&vhost), BStr::new(&queue), limit as usize)?.into_iter();
@@ -94,7 +94,8 @@ impl Engine {
                     &mut unacked.map(|it| (it.waiting, Some(describe::delivery(it, &self.links, now)))),
                     now,
                 );
-                self.list(listing).map_or(Response::Done, Response::Unacked)
+                self.begin_listing(listing);
+                self.listing.take().map_or(Response::Done, Response::Unacked)
             }
             Request::Listed => self.listing.take().map_or(Response::Done, Response::Listed),
             Request::Moment => Response::Moment(Moment(now as f64, broker.last_id() as f64)),
@@ -106,13 +107,25 @@ impl Engine {
         })
     }
 
-    /// The list, unless some of its messages have to be read first.
-    fn list(&mut self, mut listing: Listing) -> Option<Vec<MessageReport>> {
-        listing.take().or_else(|| {
-            self.storage.journal()?.fetch_for_listing(listing.unread());
-            self.listing = listing;
-            None
-        })
+    pub(super) fn begin_peek(&mut self, request: PeekRequest) -> Result<(), RequestError> {
+        let (vhost, queue, (mut protocol, _)) = (BStr::new(&request.vhost), BStr::new(&request.queue), self.lend());
+        if protocol.broker.prepare_peek(vhost, queue, request.limit, &mut protocol.out)? == Progress::Later {
+            self.listing = Listing::default();
+            self.listing.postponed = Some(request);
+        } else {
+            let mut ready = self.broker.peek(vhost, queue)?.take(request.limit as usize).map(|info| (info, None));
+            let listing = Listing::of(&mut ready, self.now.monotonic);
+            drop(ready);
+            self.begin_listing(listing);
+        }
+        Ok(())
+    }
+
+    fn begin_listing(&mut self, listing: Listing) {
+        if let Some(journal) = self.storage.journal() {
+            listing.unread().for_each(|id| _ = journal.fetch(id, Reader::Listing));
+        }
+        self.listing = listing;
     }
 
     fn admin_request(&mut self, request: AdminRequest) -> Result<Response, RequestError> {
@@ -173,15 +186,23 @@ impl Engine {
     fn storage_request(&mut self, request: StorageRequest) -> Result<Response, RequestError> {
         let storage = &mut self.storage;
         match request {
-            StorageRequest::Recover { segments, layout, salvage } => {
-                storage.begin_recovery(segments, layout, salvage, self.broker.config().seed)?;
+            StorageRequest::Recover { segments, layout, mode } => {
+                storage.begin_recovery(segments, layout, mode, self.broker.config().seed)?;
             }
+            StorageRequest::Plan => return Ok(Response::Plan(storage.plan()?)),
             StorageRequest::Scan => storage.scan()?,
-            StorageRequest::Finish { open } => {
-                let report = storage.finish_recovery(open, &mut self.broker, self.now)?;
-                self.links.set_durable(storage.journal().map_or(0, |journal| journal.durable()));
+            StorageRequest::Finish { free } => {
+                let report = storage.finish_recovery(&mut self.broker, self.now)?;
+                if let Some(journal) = storage.journal() {
+                    journal.set_free(free.map_or(u64::MAX, |bytes| bytes as u64));
+                    self.links.set_durable(journal.durable());
+                    storage.report_room(&mut self.broker);
+                    let (mut protocol, _) = self.lend();
+                    protocol.broker.trim_cache(&mut protocol.out);
+                }
                 return Ok(Response::Finish(report));
             }
+            StorageRequest::Damage => return Ok(Response::Damage(storage.require_journal()?.take_damage())),
             StorageRequest::Free { bytes } => storage.require_journal()?.set_free(bytes as u64),
             StorageRequest::Failed { reason } => {
                 storage.abandon();
@@ -192,7 +213,7 @@ impl Engine {
             StorageRequest::Close => {
                 let (mut protocol, _) = self.lend();
                 protocol.broker.record_dead_letters(&mut protocol.out);
-                return Ok(Response::Close(self.storage.require_journal()?.close() as f64));
+                return Ok(Response::Close(self.storage.require_journal()?.close(self.broker.last_id()) as f64));
             }
             StorageRequest::Pin => return Ok(Response::Pin(storage.require_journal()?.pin())),
             StorageRequest::Unpin => storage.require_journal()?.unpin(),

@@ -1,19 +1,14 @@
 //! The bytes of the journal. `docs/journal-format.md` describes them for readers.
 
-use leveret_codec::frame::{self, Payload};
-use leveret_codec::{BStr, Frame, Method, Table};
 use leveret_core::{RecordId, StoredEntry};
 use std::ops::Range;
 use xxhash_rust::xxh3::xxh3_64;
 
-/// Version 1 is read too: all that it can hold means the same in this one.
 pub const VERSION: u16 = 2;
 const MAGIC: [u8; 4] = *b"LVRT";
 pub const BATCH_HEADER: usize = 64;
 /// Batches start at multiples of this, so the magic and the version never straddle two sectors.
 pub const BATCH_STEP: usize = 8;
-/// Length, checksum and kind.
-pub const RECORD_HEADER: usize = 9;
 pub const ENTRY_SIZE: usize = 28;
 
 const CLEAN: u16 = 1;
@@ -38,6 +33,19 @@ impl Position {
     }
 }
 
+/// Where a record is, and its size with its header.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub at: Position,
+    pub size: u32,
+}
+
+impl Place {
+    pub fn end(self) -> u64 {
+        u64::from(self.at.offset) + u64::from(self.size)
+    }
+}
+
 #[inline]
 fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
     let (taken, rest) = bytes.split_first_chunk()?;
@@ -57,6 +65,7 @@ fn take_u64(bytes: &mut &[u8]) -> Option<u64> {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Header {
+    pub version: u16,
     /// The broker closed after this batch.
     pub is_clean: bool,
     /// Tells one store from another.
@@ -65,8 +74,8 @@ pub struct Header {
     pub number: u64,
     pub last_id: RecordId,
     pub in_doubt: RecordId,
-    /// The oldest segment that is still needed.
-    pub oldest: u32,
+    /// The earlier batch at which an opening starts to read: the last with a checkpoint, or else the very first.
+    pub replay_from: Position,
     /// The bytes of its records, and of the whole batch with its header and padding.
     pub records_length: u32,
     pub length: u32,
@@ -77,7 +86,8 @@ impl Header {
         let flags = if self.is_clean { CLEAN } else { 0 };
         let mut fields = [&MAGIC[..], &VERSION.to_le_bytes(), &flags.to_le_bytes()].concat();
         fields.extend([self.store, self.number, self.last_id, self.in_doubt].iter().flat_map(|n| n.to_le_bytes()));
-        fields.extend([self.oldest, self.records_length, self.length].iter().flat_map(|n| n.to_le_bytes()));
+        let Position { segment, offset } = self.replay_from;
+        fields.extend([segment, self.records_length, self.length, offset].iter().flat_map(|n| n.to_le_bytes()));
         let mut bytes = [0; BATCH_HEADER];
         bytes[..fields.len()].copy_from_slice(&fields);
         let checksum = at.checksum(&bytes[..BATCH_HEADER - 4]);
@@ -100,17 +110,12 @@ impl Header {
         if !(1..=VERSION).contains(&Self::version(bytes)?) || !Self::is_intact(bytes, at) {
             return None;
         }
-        let fields = &mut &bytes[6..];
-        let header = Self {
-            is_clean: u16::from_le_bytes(take(fields)?) & CLEAN != 0,
-            store: take_u64(fields)?,
-            number: take_u64(fields)?,
-            last_id: take_u64(fields)?,
-            in_doubt: take_u64(fields)?,
-            oldest: take_u32(fields)?,
-            records_length: take_u32(fields)?,
-            length: take_u32(fields)?,
-        };
+        let fields = &mut &bytes[4..];
+        let (version, flags) = (u16::from_le_bytes(take(fields)?), u16::from_le_bytes(take(fields)?));
+        let [store, number, last_id, in_doubt] = [(); 4].map(|()| take_u64(fields).unwrap_or_default());
+        let [segment, records_length, length, offset] = [(); 4].map(|()| take_u32(fields).unwrap_or_default());
+        let (is_clean, replay_from) = (flags & CLEAN != 0, Position { segment, offset });
+        let header = Self { version, is_clean, store, number, last_id, in_doubt, replay_from, records_length, length };
         let fits = header.length < 1 << 31 && header.records_length.checked_add(BATCH_HEADER as u32)? <= header.length;
         let is_sane =
             header.number.max(header.last_id) <= HIGHEST_ID && (header.length as usize).is_multiple_of(BATCH_STEP);
@@ -126,10 +131,16 @@ impl Header {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Kind {
-    Definition = 1,
+    OldDefinition = 1,
     Message = 2,
     Settled = 3,
     Delivered = 4,
+    Definition = 5,
+    PagePart = 6,
+    Unpaged = 7,
+    Checkpoint = 8,
+    Entries = 9,
+    Pages = 10,
 }
 
 /// Consecutive ids, and for a delivery the count that each has reached.
@@ -160,20 +171,31 @@ pub struct Framed<'a> {
     covered: &'a [u8],
 }
 
+#[derive(Clone, Copy)]
 pub enum Record<'a> {
-    Definition { id: RecordId, definition: &'a [u8] },
-    Message { message: &'a [u8], entries: &'a [u8] },
+    /// A definition as format 1 wrote it.
+    OldDefinition {
+        id: RecordId,
+        definition: &'a [u8],
+    },
+    Message {
+        message: &'a [u8],
+        entries: &'a [u8],
+    },
     Settled(&'a [u8]),
     Delivered(&'a [u8]),
+    Definition {
+        id: RecordId,
+        definition: &'a [u8],
+    },
+    PagePart(&'a [u8]),
+    Unpaged(&'a [u8]),
+    Checkpoint(&'a [u8]),
+    Entries(&'a [u8]),
+    Pages(&'a [u8]),
 }
 
 impl<'a> Framed<'a> {
-    /// The whole size that the record at the start of these bytes claims.
-    #[inline]
-    pub fn claimed_size(mut bytes: &[u8]) -> Option<usize> {
-        (take_u32(&mut bytes)? as usize).checked_add(8)
-    }
-
     #[inline]
     pub fn at_start_of(mut bytes: &'a [u8]) -> Option<Self> {
         let (length, checksum) = (take_u32(&mut bytes)?, take_u32(&mut bytes)?);
@@ -193,10 +215,8 @@ impl<'a> Framed<'a> {
     #[inline]
     pub fn parse(self) -> Option<Record<'a>> {
         let (&kind, mut payload) = self.covered.split_first()?;
+        let mut id = || take_u64(&mut payload).filter(|&id| id <= HIGHEST_ID);
         Some(match kind {
-            _ if kind == Kind::Definition as u8 => {
-                Record::Definition { id: take_u64(&mut payload).filter(|&id| id <= HIGHEST_ID)?, definition: payload }
-            }
             _ if kind == Kind::Message as u8 => {
                 let length = take_u32(&mut payload)?;
                 let (message, entries) = payload.split_at_checked(length as usize)?;
@@ -204,20 +224,22 @@ impl<'a> Framed<'a> {
                     .all(|entry| entry.id.max(entry.queue) <= HIGHEST_ID)
                     .then_some(Record::Message { message, entries })?
             }
+            _ if kind == Kind::OldDefinition as u8 => Record::OldDefinition { id: id()?, definition: payload },
+            _ if kind == Kind::Definition as u8 => Record::Definition { id: id()?, definition: payload },
             _ if kind == Kind::Settled as u8 => Record::Settled(payload),
             _ if kind == Kind::Delivered as u8 => Record::Delivered(payload),
+            _ if kind == Kind::PagePart as u8 => Record::PagePart(payload),
+            _ if kind == Kind::Unpaged as u8 => Record::Unpaged(payload),
+            _ if kind == Kind::Checkpoint as u8 => Record::Checkpoint(payload),
+            _ if kind == Kind::Entries as u8 => Record::Entries(payload),
+            _ if kind == Kind::Pages as u8 => Record::Pages(payload),
             _ => return None,
         })
-    }
-
-    /// The record without its length and checksum, to be written elsewhere.
-    pub fn covered(self) -> &'a [u8] {
-        self.covered
     }
 }
 
 /// No broker gets this far, so a record with a higher id is damaged.
-const HIGHEST_ID: RecordId = (1 << 63) - 1;
+pub const HIGHEST_ID: RecordId = (1 << 63) - 1;
 
 /// Fills in the length and the checksum of a record that ends where `record` does.
 #[inline]
@@ -228,19 +250,20 @@ pub fn close_record(record: &mut [u8], at: Position) {
 }
 
 #[inline]
-pub fn write_entry(out: &mut Vec<u8>, entry: StoredEntry) {
-    out.extend_from_slice(&entry.id.to_le_bytes());
-    out.extend_from_slice(&entry.queue.to_le_bytes());
-    out.extend_from_slice(&entry.expires.to_le_bytes());
-    out.extend_from_slice(&entry.deliveries.to_le_bytes());
+pub fn write_entry(out: &mut [u8; ENTRY_SIZE], entry: StoredEntry) {
+    out[..8].copy_from_slice(&entry.id.to_le_bytes());
+    out[8..16].copy_from_slice(&entry.queue.to_le_bytes());
+    out[16..24].copy_from_slice(&entry.expires.to_le_bytes());
+    out[24..].copy_from_slice(&entry.deliveries.to_le_bytes());
 }
 
+/// Zeros stand where a queue has refused its copy, and end the list.
 #[inline]
 pub fn entries(mut bytes: &[u8]) -> impl Iterator<Item = StoredEntry> {
     std::iter::from_fn(move || {
         let bytes = &mut bytes;
         Some(StoredEntry {
-            id: take_u64(bytes)?,
+            id: take_u64(bytes).filter(|&id| id > 0)?,
             queue: take_u64(bytes)?,
             expires: take_u64(bytes)?,
             deliveries: take_u32(bytes)?,
@@ -253,36 +276,4 @@ pub fn runs(mut bytes: &[u8]) -> impl Iterator<Item = Run> {
         let bytes = &mut bytes;
         Some(Run { first: take_u64(bytes)?, length: take_u32(bytes)?, deliveries: take_u32(bytes)? })
     })
-}
-
-/// A definition is its virtual host and the AMQP frame that would create it.
-pub fn encode_definition(vhost: &BStr, method: &Method) -> Vec<u8> {
-    let mut bytes = [&[vhost.len() as u8], &**vhost].concat();
-    frame::write_method(&mut bytes, 0, method);
-    bytes
-}
-
-pub fn decode_definition(bytes: &[u8]) -> Option<(&BStr, Method<'_>)> {
-    let (&length, rest) = bytes.split_first()?;
-    let (vhost, mut rest) = rest.split_at_checked(length.into())?;
-    let Payload::Method(payload) = Frame::take(&mut rest, u32::MAX).ok()??.payload else { return None };
-    let method = Method::decode(payload, u8::MAX).ok()?;
-    let is_definition = matches!(
-        method,
-        Method::ConnectionOpen(_)
-            | Method::ExchangeDeclare(_)
-            | Method::QueueDeclare(_)
-            | Method::QueueBind(_)
-            | Method::ExchangeBind(_)
-    );
-    is_definition.then_some((BStr::new(vhost), method))
-}
-
-/// A setting is a definition with an empty virtual host, which no other has, and a field table's entries.
-pub fn encode_setting(setting: Table) -> Vec<u8> {
-    [&[0], setting.as_bytes()].concat()
-}
-
-pub fn decode_setting(bytes: &[u8]) -> Option<Table<'_>> {
-    Table::decode(bytes.strip_prefix(&[0])?, u8::MAX).ok()
 }

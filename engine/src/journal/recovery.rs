@@ -1,352 +1,308 @@
-//! Replays a journal into what is still live, and gives that to the broker.
+//! Reads a store, to open it, to check it or to salvage it, and says what is wrong with it.
 
-use super::batch::Batch;
-use super::format::{self, BATCH_HEADER, ENTRY_SIZE, Framed, Header, Position, Record};
-use super::index::{Index, MAX_SEGMENTS, Place};
-use super::salvage::Salvage;
-use super::scan::{Scan, Visitor};
-use super::segments::Segments;
+use super::definition;
+use super::format::{BATCH_HEADER, Header, Position};
+use super::marker::{FIRST_SEGMENT, MARKER, may_be_marker};
+use super::migration;
+use super::opening::{Found, Opening};
+use super::operation::{Extent, Layout, Operation, SegmentInfo};
+use super::probe::Probe;
+use super::replay::Replay;
+use super::salvage::{Salvage, Survey};
+use super::scan::{Flaw, Scan, StoreReport, Visitor};
 use super::spare::{self, SPARE};
-use super::{Change, Flaw, Journal, Layout, Operation, Phase, SegmentInfo, StoreReport, next_start};
-use leveret_codec::Method;
-use leveret_core::{Broker, DELAYED_EXCHANGE, Micros, RecordId, StoredEntry, Summary, Time};
-use std::collections::VecDeque;
-use std::collections::{BTreeMap, BTreeSet};
+use leveret_core::{DELAYED_EXCHANGE, RecordId, StoredDefinition};
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, VecDeque};
 
-/// What is kept of a live copy until every segment has been read. It is as large as a queue's entry, so that the
-/// queues can grow into the very blocks that these leave.
-#[derive(Clone, Copy)]
-#[repr(Rust, packed(4))]
-struct Found {
-    /// Where its queue is in [`Replay::queues`].
-    home: u32,
-    expires: Micros,
-    summary: Summary,
+/// What a store is read for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub enum RecoveryMode {
+    /// Reads from the last checkpoint on. If nothing there is damaged or too new, the broker is then durable.
+    Open,
+    /// Reads everything.
+    Check,
+    /// Reads everything twice. The operations are the writes that make a new store of what is whole.
+    Salvage,
 }
 
-/// The journal's facts so far.
-struct Replay {
-    messages: Index<Found>,
-    /// The queues that messages have named, and where each is in that list.
-    queues: Vec<RecordId>,
-    queue_index: BTreeMap<RecordId, u32>,
-    deliveries: BTreeMap<RecordId, u32>,
-    definitions: BTreeMap<RecordId, (Place, Vec<u8>)>,
-    /// Only a salvage needs to tell a deleted queue from a lost one.
-    undefined: BTreeSet<RecordId>,
-    segments: Segments,
-    last_id: RecordId,
-    salvage: Option<Salvage>,
+/// What the host must read next, in this order.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct Plan {
+    /// None of them is empty.
+    pub extents: Vec<Extent>,
+    /// The plans before the last are short. They find out where the last must start.
+    pub is_last: bool,
 }
 
-impl Visitor for Replay {
-    fn takes_remnants(&self) -> bool {
-        self.salvage.is_some()
-    }
+enum Stage {
+    New,
+    /// The spare segment and the marker are being read.
+    Extras,
+    Probing(Probe),
+    Reading(Reading),
+}
 
-    #[inline]
-    fn record(&mut self, framed: Framed, at: Position) {
-        let place = Place::new(at, framed.size());
-        match framed.parse() {
-            Some(Record::Message { message, entries }) => {
-                let Some(summary) = Summary::of(message) else { return };
-                self.segments.add_record(place, framed.size(), entries.len() / ENTRY_SIZE);
-                for StoredEntry { id, queue, expires, deliveries } in format::entries(entries) {
-                    let home = *self.queue_index.entry(queue).or_insert_with(|| {
-                        self.queues.push(queue);
-                        self.queues.len() as u32 - 1
-                    });
-                    self.messages.insert(id, place, Found { home, expires, summary });
-                    self.count_deliveries(id, deliveries);
-                    self.last_id = self.last_id.max(id);
-                }
-            }
-            Some(Record::Definition { id, definition }) => {
-                self.segments.add_record(place, framed.size(), 1);
-                self.definitions.insert(id, (place, definition.to_vec()));
-                self.last_id = self.last_id.max(id);
-            }
-            Some(Record::Delivered(runs)) => format::runs(runs).for_each(|run| {
-                let ids: Vec<_> = self.messages.ids_in(run.ids()).collect();
-                ids.into_iter().for_each(|id| self.count_deliveries(id, run.deliveries));
-            }),
-            Some(Record::Settled(runs)) => format::runs(runs).for_each(|run| self.settle(run)),
-            None => return,
-        }
-        if let Some(salvage) = &mut self.salvage {
-            salvage.copy(framed);
+enum Reading {
+    Replay(Replay),
+    Survey(Survey),
+    Salvage(Box<Salvage>),
+}
+
+impl Reading {
+    fn visitor(&mut self) -> &mut dyn Visitor {
+        match self {
+            Self::Replay(replay) => replay,
+            Self::Survey(survey) => survey,
+            Self::Salvage(salvage) => &mut **salvage,
         }
     }
 
-    fn batch_end(&mut self) {
-        if let Some(salvage) = &mut self.salvage {
-            salvage.seal_if_large(self.last_id);
+    fn replay(&mut self) -> &mut Replay {
+        match self {
+            Self::Replay(replay) | Self::Survey(Survey { replay, .. }) => replay,
+            Self::Salvage(salvage) => salvage.replay(),
         }
     }
 }
 
-impl Replay {
-    #[inline]
-    fn count_deliveries(&mut self, id: RecordId, count: u32) {
-        if count > 0
-            && let Some(place) = self.messages.get_mut(id)
-        {
-            *place = place.delivered_if(true);
-        }
-        if count > 1 {
-            self.deliveries.insert(id, count);
-        } else if !self.deliveries.is_empty() {
-            self.deliveries.remove(&id);
-        }
-    }
-
-    fn settle(&mut self, run: format::Run) {
-        for id in self.messages.ids_in(run.ids()).collect::<Vec<_>>() {
-            self.messages.remove(id);
-            self.deliveries.remove(&id);
-        }
-        while let Some((&id, _)) =
-            self.definitions.range(run.ids().start..).next().filter(|(id, _)| run.ids().contains(id))
-        {
-            self.definitions.remove(&id);
-            if self.salvage.is_some() {
-                self.undefined.insert(id);
-            }
-        }
-    }
-
-    /// The definitions that can hold messages, and how many of them are queues rather than delayed exchanges.
-    fn holders(&self) -> (BTreeSet<RecordId>, u32) {
-        let (mut holders, mut queues) = (BTreeSet::default(), 0);
-        for (&id, (_, bytes)) in self.definitions.iter() {
-            match format::decode_definition(bytes) {
-                Some((_, Method::QueueDeclare(_))) => queues += 1,
-                Some((_, Method::ExchangeDeclare(declare))) if declare.kind == DELAYED_EXCHANGE => {}
-                _ => continue,
-            }
-            holders.insert(id);
-        }
-        (holders, queues)
-    }
-}
-
-/// Takes the bytes of every segment, in order.
 pub(crate) struct Recovery {
+    pub mode: RecoveryMode,
+    /// That of the new store, in a salvage.
     layout: Layout,
     /// The id for a store that turns out to be new.
     new_store: u64,
-    listed: Vec<SegmentInfo>,
-    /// Which of them is being read.
-    current: usize,
+    stage: Stage,
+    found: Found,
+    spare: Vec<u8>,
+    /// What is left of this reading.
+    extents: VecDeque<Extent>,
     scan: Scan,
-    replay: Replay,
-    /// The bytes of the last whole batch, if they may be in the system's cache only.
-    last_batch: Vec<u8>,
-    /// The size of the spare segment, if there is one. It is not among the listed.
-    spare_size: Option<u32>,
 }
 
 impl Recovery {
-    /// With `salvage`, what is whole becomes writes for a new store, which has this layout.
-    pub fn new(mut listed: Vec<SegmentInfo>, layout: Layout, new_store: u64, salvage: bool) -> Result<Self, Flaw> {
-        listed.sort_unstable_by_key(|segment| segment.id);
+    pub fn new(mut listed: Vec<SegmentInfo>, layout: Layout, new_store: u64, mode: RecoveryMode) -> Result<Self, Flaw> {
+        listed.sort_unstable_by_key(|segment| u64::from(segment.id));
         let spare_size = listed.pop_if(|segment| segment.id == SPARE).map(|spare| spare.size);
-        let first = listed.first().map_or(1, |segment| segment.id);
-        if let Some(odd) = listed.iter().find(|one| one.id - first >= MAX_SEGMENTS || (one.id | one.size) >= 1 << 31) {
-            return Err(Flaw::new(Position { segment: odd.id, offset: 0 }, 0, "it cannot be a part of this journal"));
+        if let Some(odd) = listed.iter().find(|one| one.id == 0 || (one.id | one.size) >= 1 << 31) {
+            return Err(foreign(odd.id));
         }
-        let mut scan = Scan::default();
-        scan.at.segment = first;
-        let replay = Replay {
-            messages: Index::default(),
-            queues: Vec::new(),
-            queue_index: BTreeMap::default(),
-            deliveries: BTreeMap::default(),
-            definitions: BTreeMap::default(),
-            undefined: BTreeSet::default(),
-            segments: Segments::starting_at(first),
-            last_id: 0,
-            salvage: salvage.then(|| Salvage::new(layout, new_store)),
-        };
-        Ok(Self { layout, new_store, listed, current: 0, scan, replay, last_batch: Vec::new(), spare_size })
+        let (markers, segments) = listed.into_iter().partition(|&segment| may_be_marker(segment));
+        let found = Found { segments, markers, spare_size, ..Found::default() };
+        let (spare, extents, scan) = Default::default();
+        Ok(Self { mode, layout, new_store, stage: Stage::New, found, spare, extents, scan })
     }
 
-    /// Reads on, and returns how many of the bytes it has finished with.
+    /// Takes the bytes of the plan before, unless that was the last.
+    pub fn plan(&mut self, bytes: &[u8]) -> Plan {
+        let short = |extents: &[Extent]| Plan {
+            extents: extents.iter().copied().filter(|it| it.length > 0).collect(),
+            is_last: false,
+        };
+        let marker = self.found.markers.last().copied().unwrap_or(SegmentInfo { id: 0, size: 0 });
+        match &mut self.stage {
+            Stage::New => {
+                self.stage = Stage::Extras;
+                return short(&[
+                    marker.into(),
+                    SegmentInfo { id: SPARE, size: self.found.spare_size.unwrap_or(0) }.into(),
+                ]);
+            }
+            Stage::Extras => {
+                let (marker_bytes, spare) = bytes.split_at_checked(marker.size as usize).unwrap_or_default();
+                self.spare = spare.to_vec();
+                let Found { segments, markers, marked, .. } = &mut self.found;
+                if marker_bytes == MARKER {
+                    *marked = Some(marker.id + 1);
+                } else if segments.last().is_none_or(|last| last.id < marker.id) {
+                    // No marker is written before its segment, so this is a segment whose first batch is torn.
+                    segments.extend(markers.pop());
+                }
+                self.stage = Stage::Probing(Probe::new(segments));
+            }
+            Stage::Probing(probe) => probe.take(bytes),
+            Stage::Reading(_) => {}
+        }
+        let Stage::Probing(probe) = &self.stage else { return Plan { extents: Vec::new(), is_last: true } };
+        match (probe.wanted(), probe.found) {
+            (Some(extents), _) => short(&extents),
+            (None, last) => self.plan_reading(last),
+        }
+    }
+
+    fn plan_reading(&mut self, last: Option<Header>) -> Plan {
+        // The last batch may be garbled in its place and whole in the spare segment.
+        let copies = spare::copies(&self.spare).filter(|&(header, home, _)| self.found.has_room_for(header, home));
+        let last = copies.map(|(header, ..)| header).chain(last).max_by_key(|header| header.number);
+        let first = self.found.segments.first().map_or(FIRST_SEGMENT, |segment| segment.id);
+        let from = last.map_or(Position { segment: first, offset: 0 }, |last| migration::replay_from(last, first));
+        self.stage = Stage::Reading(match self.mode {
+            RecoveryMode::Salvage => Reading::Survey(Survey::default()),
+            _ => Reading::Replay(Replay::starting_at(from)),
+        });
+        self.begin_reading(from);
+        let extents = self.extents.iter().copied().filter(|extent| extent.length > 0).collect::<Vec<_>>();
+        Plan { extents: extents.repeat(if self.mode == RecoveryMode::Salvage { 2 } else { 1 }), is_last: true }
+    }
+
+    fn begin_reading(&mut self, replay_from: Position) {
+        let from = if self.mode == RecoveryMode::Open { replay_from } else { Position::default() };
+        let extent_of = |&SegmentInfo { id, size }: &SegmentInfo| {
+            let offset = if id == from.segment { from.offset.min(size) } else { 0 };
+            (id >= from.segment).then_some(Extent { segment: id, offset, length: size - offset })
+        };
+        self.extents = self.found.segments.iter().filter_map(extent_of).collect();
+        self.scan = Scan::default();
+        self.scan.unbroken_from = replay_from;
+    }
+
+    /// Reads on in the last plan, and returns how many of the bytes it has finished with.
     pub fn read(&mut self, bytes: &[u8]) -> usize {
         let mut done = 0;
-        while let Some(&SegmentInfo { id, size }) = self.listed.get(self.current) {
-            let left = (size - self.scan.at.offset.min(size)) as usize;
-            let part = &bytes[done..bytes.len().min(done + left)];
-            done += self.scan_part(part, part.len() == left);
-            if part.len() < left {
+        while let Some(&Extent { segment, offset, length }) = self.extents.front() {
+            let (part, is_end) =
+                (&bytes[done..bytes.len().min(done + length as usize)], length as usize <= bytes.len() - done);
+            self.scan.at = Position { segment, offset };
+            let used = self.scan_part(part, is_end);
+            done += used;
+            if !is_end {
+                self.extents[0] = Extent { segment, offset: offset + used as u32, length: length - used as u32 };
                 break;
             }
-            self.current += 1;
-            self.scan.at = Position { segment: self.listed.get(self.current).map_or(id, |next| next.id), offset: 0 };
+            self.extents.pop_front();
+            if self.extents.is_empty() {
+                self.end_reading();
+            }
         }
         done
     }
 
     fn scan_part(&mut self, part: &[u8], is_end: bool) -> usize {
+        let Stage::Reading(reading) = &mut self.stage else { return 0 };
         let start = self.scan.at;
-        let done = self.scan.read(part, is_end, &mut self.replay);
+        let done = self.scan.read(part, is_end, reading.visitor());
         if let Some((header, at)) = self.scan.last.filter(|(_, at)| *at >= start) {
-            self.replay.segments.get(at.segment).size = at.offset + header.length;
             let (batch, after) = part[(at.offset - start.offset) as usize..].split_at(header.length as usize);
             // Whatever follows it, other than zeros, proves that it was synced.
-            let may_be_last = self.current + 2 >= self.listed.len() && after.first().is_none_or(|&byte| byte == 0);
-            self.last_batch = Vec::new();
-            if self.layout.sector_size > 0 && may_be_last {
-                self.last_batch = batch.to_vec();
-            }
+            let may_be_last = self.extents.len() <= 2 && after.first().is_none_or(|&byte| byte == 0);
+            let is_needed = may_be_last && self.layout.sector_size > 0 && self.mode == RecoveryMode::Open;
+            self.found.last_batch = if is_needed { batch.to_vec() } else { Vec::new() };
         }
         done
     }
 
-    /// Reads the last bytes. What the listed segments leave over is the spare one.
-    pub fn read_last(&mut self, bytes: &[u8]) {
-        let spare = &bytes[self.read(bytes)..];
-        for (header, home, batch) in spare::copies(spare) {
-            // A rewrite never shortens a segment, so a batch that is not all there was never synced.
-            let has_home =
-                self.listed.iter().any(|one| one.id == home.segment && one.size >= home.offset + header.length);
-            if has_home && self.current == self.listed.len() && self.scan.rewind_for(header, home) {
+    /// Reads the spare segment's copies. After a salvage's first reading it begins the second.
+    fn end_reading(&mut self) {
+        let spare = std::mem::take(&mut self.spare);
+        for (header, home, batch) in spare::copies(&spare) {
+            if self.found.has_room_for(header, home) && self.scan.rewind_for(header, home) {
                 self.scan_part(batch, true);
             }
+        }
+        self.spare = spare;
+        if let Stage::Reading(Reading::Survey(survey)) = &mut self.stage {
+            let salvage = Salvage::new(std::mem::take(survey), self.layout, self.new_store);
+            self.stage = Stage::Reading(Reading::Salvage(Box::new(salvage)));
+            self.begin_reading(self.scan.unbroken_from);
         }
     }
 
     /// The next write of a salvage.
     pub fn next_salvaged(&mut self) -> Option<(Operation, Vec<u8>)> {
-        self.replay.salvage.as_mut()?.changes.pop_front().map(|change| (change.operation, change.bytes))
+        let Stage::Reading(Reading::Salvage(salvage)) = &mut self.stage else { return None };
+        salvage.log.changes.pop_front().map(|change| (change.operation, change.bytes))
     }
 
-    /// Ends the reading, and says what it found.
-    pub fn report(&mut self) -> StoreReport {
+    /// Ends the reading, and says what it found. `None` if the last plan has not been asked for.
+    pub fn report(&mut self) -> Option<StoreReport> {
+        if matches!(self.stage, Stage::Reading(Reading::Survey(_))) {
+            self.end_reading();
+        }
+        let Stage::Reading(reading) = &mut self.stage else { return None };
         let mut report = std::mem::take(&mut self.scan.report);
-        let (first, last) = (self.replay.segments.first, self.listed.last().map_or(1, |segment| segment.id));
-        let start = Position { segment: first, offset: 0 };
+        if report.newer_version.is_some() {
+            return Some(report);
+        }
+        let last = self.found.segments.last().map_or(FIRST_SEGMENT, |segment| segment.id);
         // Only the last segment can be torn, and a store's first batch is one sector.
         let can_be_torn = |flaw: &Flaw| match self.scan.last {
             Some(_) => flaw.segment == last,
-            None => last == 1 && flaw.length <= self.layout.sector_size.max(BATCH_HEADER as u32),
+            None => last <= FIRST_SEGMENT && flaw.length <= self.layout.sector_size.max(BATCH_HEADER as u32),
         };
         report.damage.extend(report.torn.take_if(|flaw| !can_be_torn(flaw)));
-        if self.current < self.listed.len() && report.newer_version.is_none() {
+        report.damage.append(&mut reading.replay().flaws);
+        if !self.extents.is_empty() {
             report.damage.push(Flaw::new(self.scan.at, 0, "the segment is shorter than its storage said"));
         }
-        let oldest = self.scan.last.map_or(1, |(header, _)| header.oldest);
-        if oldest < first && report.newer_version.is_none() {
-            report.damage.insert(0, Flaw::new(start, 0, format!("the segments from {oldest} up to it are missing")));
-        }
-        // The batch numbers show a gap only if a whole header follows it.
-        let gap = self.listed.windows(2).find(|pair| pair[1].id > pair[0].id + 1);
-        if let Some(pair) = gap.filter(|_| report.damage.is_empty() && report.newer_version.is_none()) {
-            report.damage.push(Flaw::new(Position { segment: pair[0].id + 1, offset: 0 }, 0, "the segment is missing"));
-        }
+        let is_damaged = !report.damage.is_empty();
+        report.damage.extend(missing(&self.found, &self.scan, reading.replay(), is_damaged));
         report.was_clean = report.torn.is_none() && self.scan.last.is_none_or(|(header, _)| header.is_clean);
 
-        let (mut holders, queues) = self.replay.holders();
-        report.queues = queues;
-        let queues = || self.replay.messages.values().map(|found| self.replay.queues[found.home as usize]);
-        if let Some(salvage) = &mut self.replay.salvage {
-            for queue in queues().filter(|queue| !self.replay.undefined.contains(queue)) {
-                if !report.damage.is_empty() && holders.insert(queue) {
-                    report.queues += 1;
-                    salvage.adopt(queue);
-                }
+        let replay = reading.replay();
+        replay.last_id = replay.last_id.max(self.scan.last_header.map_or(0, |header| header.last_id));
+        let (last_id, mut counts) = (replay.last_id, BTreeMap::<RecordId, u64>::new());
+        if let Reading::Salvage(salvage) = reading {
+            counts = salvage.finish(!report.damage.is_empty(), last_id);
+        } else {
+            let catalog = &reading.replay().catalog;
+            let pages = catalog.pages.values().map(|page| (page.stored.first.queue, page.stored.len));
+            for (queue, count) in catalog.loose.iter().map(|(_, entry)| (entry.queue, 1)).chain(pages) {
+                *counts.entry(queue).or_default() += u64::from(count);
             }
-            // An empty batch last makes any later damage to the one before it count as damage.
-            let last_id = self.replay.last_id.max(self.scan.last_header.map_or(0, |header| header.last_id));
-            (0..2).for_each(|_| salvage.seal(last_id));
         }
-        report.messages = queues().filter(|queue| holders.contains(queue)).count() as u32;
-        report
+        for (id, bytes) in reading.replay().catalog.definitions() {
+            match definition::decode(bytes) {
+                Some(StoredDefinition::Queue { .. }) => report.queues += 1,
+                Some(StoredDefinition::Exchange { kind, .. }) if kind == DELAYED_EXCHANGE => {}
+                _ => continue,
+            }
+            report.messages += counts.get(id).copied().unwrap_or(0) as f64;
+        }
+        Some(report)
     }
 
-    /// Gives the broker its state, after a report that found no damage. The journal's first changes mend the tail.
-    pub fn open(self, report: &StoreReport, broker: &mut Broker, now: Time) -> Result<Journal, Flaw> {
-        let Replay { messages, queues, mut deliveries, definitions, mut segments, last_id, .. } = self.replay;
-        let fresh = Header { store: self.new_store, oldest: segments.first, ..Header::default() };
-        let durable = self.scan.last.map_or(fresh, |(header, _)| header);
-        let last_id = last_id.max(durable.last_id).min(1 << 62);
-        let in_doubt = if report.was_clean { durable.in_doubt } else { last_id };
-
-        let mut defined = Vec::new();
-        let mut restore = broker.restore(now, last_id, in_doubt);
-        for (&id, &(place, ref bytes)) in definitions.iter() {
-            let unreadable = || Flaw::new(segments.position(place), 0, "a definition cannot be read");
-            // Only a salvaged journal can have a binding or a setting for something that is lost, and that is left out.
-            let is_restored = match (format::decode_setting(bytes), format::decode_definition(bytes)) {
-                (Some(setting), _) => restore.setting(id, setting).is_ok(),
-                (_, Some((vhost, method @ (Method::QueueBind(_) | Method::ExchangeBind(_))))) => {
-                    restore.definition(id, vhost, &method).is_ok()
-                }
-                (_, Some((vhost, method))) => {
-                    restore.definition(id, vhost, &method).map(|()| true).map_err(|_| unreadable())?
-                }
-                (None, None) => return Err(unreadable()),
-            };
-            if is_restored {
-                segments.retain(place);
-                defined.push((id, place));
-            }
-        }
-        let mut index = messages.into_places(|id, place, Found { home, expires, summary }| {
-            let count = deliveries.get(&id).copied().unwrap_or(place.is_delivered().into());
-            let entry = StoredEntry { id, queue: queues[home as usize], expires, deliveries: count };
-            let is_restored = !definitions.contains_key(&id) && restore.message(entry, summary);
-            if is_restored {
-                segments.retain(place);
-            } else {
-                deliveries.remove(&id);
-            }
-            is_restored
-        });
-        defined.into_iter().for_each(|(id, place)| index.insert(id, place, ()));
-        let facts = restore.finish();
-
-        let tail = self.listed.last().copied().unwrap_or(SegmentInfo { id: 1, size: 0 });
-        let end = Position { segment: tail.id, offset: segments.get(tail.id).size };
-        let mut changes = VecDeque::new();
-        if tail.size > end.offset {
-            changes.push_back(Change::of(Operation::Truncate { segment: end.segment, size: end.offset }));
-        }
-        // After a failed sync, a system can go on showing bytes that never reached the disk. So they are written
-        // again, unless a torn batch after them proves that they were synced.
-        let rewritten = self.scan.last.filter(|_| !self.last_batch.is_empty() && report.torn.is_none());
-        if let Some((header, at)) = rewritten {
-            debug_assert_eq!(self.last_batch.len(), header.length as usize);
-            changes.push_back(spare::append(&self.last_batch, at, self.spare_size.unwrap_or(0), self.layout));
-            changes.push_back(Change::write(at, self.last_batch, None));
-        }
-        if rewritten.is_some() || self.spare_size.is_some() {
-            changes.push_back(Change::of(Operation::Remove { segment: SPARE }));
-        }
-        let mut journal = Journal {
-            layout: self.layout,
-            phase: Phase::Open,
-            header: Header { in_doubt, oldest: segments.first, ..durable },
-            durable: Header { oldest: segments.first, ..durable },
-            // Even if it stays empty, it is written at once, to say that the journal is in use.
-            batch: Batch::new(durable.number + 1, next_start(end, self.layout), Vec::new()),
-            due: 0,
-            changes,
-            is_changing: false,
-            is_removing: false,
-            reusable_buffer: Vec::new(),
-            operations: Default::default(),
-            index,
-            deliveries,
-            last_message: None,
-            segments,
-            reads: Default::default(),
-            copying: None,
-            pins: 0,
-            free: u64::MAX,
-            definitions_batch: 0,
+    /// What is needed to go on with the store, after a report that found no damage.
+    pub fn into_opening(self) -> Option<Opening> {
+        let Self { stage: Stage::Reading(Reading::Replay(replay)), found, layout, new_store, scan, .. } = self else {
+            return None;
         };
-        facts.into_iter().for_each(|fact| journal.record(fact, now.monotonic));
-        Ok(journal)
+        Some(Opening { layout, new_store, found, replay, last: scan.last })
     }
+}
+
+fn foreign(segment: u32) -> Flaw {
+    Flaw::new(Position { segment, offset: 0 }, 0, "it cannot be a part of this journal")
+}
+
+/// The flaws in the list of segments. Other damage can hide a batch, so after that only absent segments are named.
+fn missing(found: &Found, scan: &Scan, replay: &Replay, is_damaged: bool) -> Vec<Flaw> {
+    let size_of = |id: u32| found.segments.binary_search_by_key(&id, |it| it.id).ok().map(|at| found.segments[at].size);
+    let mut flaws = BTreeMap::new();
+    let mut need = |id: u32, is_whole: bool| match size_of(id) {
+        None => _ = flaws.insert(id, "the segment is missing"),
+        Some(_) if !is_whole && !is_damaged => _ = flaws.insert(id, "a part of the segment is missing"),
+        Some(_) => {}
+    };
+    match (scan.last, found.segments.last()) {
+        (Some((header, _)), _) => {
+            need(scan.unbroken_from.segment, scan.has_met_start);
+            migration::oldest_needed(header).into_iter().for_each(|oldest| need(oldest, true));
+        }
+        (None, Some(last)) if last.id > FIRST_SEGMENT && !is_damaged => need(FIRST_SEGMENT, false),
+        (None, _) => {}
+    }
+    if let Some(newest) = found.marked {
+        need(newest, scan.last_header_segment >= newest);
+    }
+    for (&id, segment) in replay.catalog.segments.all.iter().filter(|(_, segment)| !segment.is_dead()) {
+        need(id, size_of(id) >= Some(segment.size));
+    }
+    let is_unknown = |id: &u32| *id < replay.next_from.segment && !replay.catalog.segments.all.contains_key(id);
+    let unknown = found.segments.iter().filter(|it| it.size > 0 && !is_damaged).map(|it| it.id).filter(is_unknown);
+    let flaws = flaws.into_iter().map(|(segment, problem)| Flaw::new(Position { segment, offset: 0 }, 0, problem));
+    flaws.chain(unknown.map(foreign)).collect()
 }

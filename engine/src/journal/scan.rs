@@ -1,6 +1,6 @@
 //! Walks stored bytes, finding the whole batches and the flaws between them.
 
-use super::format::{BATCH_HEADER, BATCH_STEP, Framed, Header, Position, VERSION};
+use super::format::{BATCH_HEADER, BATCH_STEP, Framed, Header, Place, Position, Record, VERSION};
 use serde::Serialize;
 
 /// A stretch of the journal that is not what was written.
@@ -23,15 +23,11 @@ impl Flaw {
     pub(super) fn new(at: Position, length: usize, problem: impl Into<String>) -> Self {
         Self { segment: at.segment, offset: at.offset, length: length as u32, problem: problem.into() }
     }
-
-    pub(super) fn bad_record(at: Position) -> Self {
-        Self::new(at, 0, "a record does not match its checksum")
-    }
 }
 
 /// What reading a whole journal found.
 #[serde_with::skip_serializing_none]
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
 #[cfg_attr(feature = "typescript", derive(ts_rs::TS), ts(optional_fields))]
 #[serde(rename_all = "camelCase")]
 pub struct StoreReport {
@@ -40,11 +36,13 @@ pub struct StoreReport {
     /// Durable queues.
     pub queues: u32,
     /// Stored messages, counted once for each queue.
-    pub messages: u32,
+    pub messages: f64,
     /// A last write that is not whole, as a crash leaves it. Opening cuts it off.
     pub torn: Option<Flaw>,
     /// Flaws in what had been synced. With any, the journal does not open.
     pub damage: Vec<Flaw>,
+    /// Why each of the bindings and settings that an opening has had to leave out cannot exist.
+    pub skipped: Vec<String>,
     /// The format version, if it is newer than this engine's. Then nothing else has been read.
     pub newer_version: Option<u16>,
 }
@@ -53,9 +51,9 @@ pub struct StoreReport {
 pub(super) trait Visitor {
     /// Whether it wants the whole records of a batch that is not whole.
     fn takes_remnants(&self) -> bool;
-    fn record(&mut self, framed: Framed, at: Position);
-    /// The records since the last call belong together.
-    fn batch_end(&mut self);
+    fn record(&mut self, record: Record, place: Place, is_remnant: bool);
+    /// The records since the last call were those of this whole batch.
+    fn batch_end(&mut self, header: Header, start: Position);
 }
 
 #[derive(Default)]
@@ -65,15 +63,19 @@ pub(super) struct Scan {
     pub at: Position,
     /// The last whole batch and where it starts.
     pub last: Option<(Header, Position)>,
-    /// The last header of any batch, whole or not.
+    /// The last header of any batch, whole or not, and its segment.
     pub last_header: Option<Header>,
+    pub last_header_segment: u32,
+    /// Segments before this may have been removed. It is where the replay starts.
+    pub unbroken_from: Position,
+    pub has_met_start: bool,
     /// Whether any flaw has been found since that header.
     has_gap: bool,
 }
 
 impl Scan {
     /// Reads as far as it can, and returns how many bytes that was. With `is_end` it reads them all.
-    pub fn read(&mut self, bytes: &[u8], is_end: bool, visitor: &mut impl Visitor) -> usize {
+    pub fn read(&mut self, bytes: &[u8], is_end: bool, visitor: &mut dyn Visitor) -> usize {
         let mut done = 0;
         while done < bytes.len() && self.report.newer_version.is_none() {
             let Some(length) = self.read_next(&bytes[done..], is_end, visitor) else { return done };
@@ -103,7 +105,7 @@ impl Scan {
         self.last_header.is_none_or(|last| last.store == header.store).then_some(header)
     }
 
-    fn read_next(&mut self, bytes: &[u8], is_end: bool, visitor: &mut impl Visitor) -> Option<usize> {
+    fn read_next(&mut self, bytes: &[u8], is_end: bool, visitor: &mut dyn Visitor) -> Option<usize> {
         let newer = Header::version(bytes).filter(|&version| version > VERSION);
         if newer.is_some() && Header::is_intact(bytes, self.at) {
             self.report.newer_version = newer;
@@ -117,12 +119,13 @@ impl Scan {
         }
         // This batch was begun only after the last one had been synced.
         self.report.damage.extend(self.report.torn.take());
-        if let Some(last) = self.last_header.filter(|last| header.number != last.number + 1 && !self.has_gap) {
+        let may_skip = self.has_gap || (self.at.offset == 0 && self.at <= self.unbroken_from);
+        if let Some(last) = self.last_header.filter(|last| header.number != last.number + 1 && !may_skip) {
             let problem =
                 format!("batch {} follows batch {}, so a part of the journal is missing", header.number, last.number);
             self.report.damage.push(Flaw::new(self.at, 0, problem));
         }
-        (self.last_header, self.has_gap) = (Some(header), false);
+        (self.last_header, self.last_header_segment, self.has_gap) = (Some(header), self.at.segment, false);
 
         let batch = &bytes[..bytes.len().min(header.length as usize)];
         let records = &batch[BATCH_HEADER..batch.len().min(header.records().end)];
@@ -131,14 +134,15 @@ impl Scan {
             self.note(Flaw::new(self.at, batch.len(), problem));
             pick_remnants(records, start, visitor);
         } else {
-            walk(records, start).for_each(|(framed, at)| visitor.record(framed, at));
-            visitor.batch_end();
+            walk(records, start).for_each(|(framed, at)| visit(framed, at, false, visitor));
+            visitor.batch_end(header, self.at);
+            self.has_met_start |= self.at == self.unbroken_from;
             self.last = Some((header, self.at));
         }
         Some(batch.len())
     }
 
-    fn skip_to_next_header(&mut self, bytes: &[u8], visitor: &mut impl Visitor) -> usize {
+    fn skip_to_next_header(&mut self, bytes: &[u8], visitor: &mut dyn Visitor) -> usize {
         let next = (0..bytes.len()).step_by(BATCH_STEP).find(|&offset| self.header_at(bytes, offset).is_some());
         let skipped = &bytes[..next.unwrap_or(bytes.len())];
         // Storage may keep zeros ready past the end of a segment.
@@ -193,7 +197,7 @@ fn is_whole(&(framed, at): &(Framed, Position)) -> bool {
 }
 
 /// Finds whole records among broken bytes. The checksums that it may try are limited, since each can be long.
-fn pick_remnants(bytes: &[u8], start: Position, visitor: &mut impl Visitor) {
+fn pick_remnants(bytes: &[u8], start: Position, visitor: &mut dyn Visitor) {
     if !visitor.takes_remnants() {
         return;
     }
@@ -203,7 +207,7 @@ fn pick_remnants(bytes: &[u8], start: Position, visitor: &mut impl Visitor) {
         let framed = Framed::at_start_of(&bytes[offset..]).filter(|framed| framed.parse().is_some());
         if let Some(framed) = framed.filter(|framed| framed.size() as u64 <= effort) {
             if framed.is_intact(at) {
-                visitor.record(framed, at);
+                visit(framed, at, true, visitor);
                 step = framed.size();
             } else if walk(&bytes[offset + framed.size()..], at.plus(framed.size()))
                 .next()
@@ -216,5 +220,11 @@ fn pick_remnants(bytes: &[u8], start: Position, visitor: &mut impl Visitor) {
         }
         offset += step;
     }
-    visitor.batch_end();
+}
+
+#[inline]
+fn visit(framed: Framed, at: Position, is_remnant: bool, visitor: &mut dyn Visitor) {
+    if let Some(record) = framed.parse() {
+        visitor.record(record, Place { at, size: framed.size() as u32 }, is_remnant);
+    }
 }

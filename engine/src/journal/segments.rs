@@ -1,93 +1,84 @@
 //! The segments in storage, and how much of each is still needed.
 
-use super::format::Position;
-use super::index::Place;
-use std::collections::VecDeque;
+use super::format::{Place, Position};
+use std::collections::BTreeMap;
 
+/// A message that several entries share counts once for each of them, so these sums are upper bounds.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Segment {
-    /// The bytes that are durable.
+    /// The bytes that have been sealed.
     pub size: u32,
-    /// The bytes of its definitions and messages.
-    payload: u64,
-    /// The size bounds of all the ids in those, and of the live ones. A shared message counts once for each holder.
-    weight: u64,
-    live_weight: u64,
+    /// The bytes of its records that a later run needs.
+    pub stored: u64,
+    /// The bytes that only this run needs.
+    pub spilled: u64,
+    /// What was not live in it when the cleaner wrote it. Another copy would gain none of that.
+    pub overhead: u32,
+    /// How often the cleaner has failed to empty it.
+    pub failures: u8,
+    /// It is in line to be removed.
+    pub is_doomed: bool,
+    /// Damage in it has been reported.
+    pub is_damaged: bool,
 }
 
 impl Segment {
+    #[inline]
     pub fn is_dead(&self) -> bool {
-        self.live_weight == 0
+        self.stored == 0 && self.spilled == 0
     }
 
     /// No more than this must be copied to free it.
-    pub fn most_live_bytes(&self) -> u64 {
-        self.live_weight.min(self.size.into())
+    pub fn live(&self) -> u64 {
+        self.stored.saturating_add(self.spilled).min(self.size.into())
     }
 
-    fn live_bytes(&self) -> u64 {
-        (self.payload as f64 * self.live_weight as f64 / self.weight.max(1) as f64) as u64
+    pub fn garbage(&self) -> u64 {
+        u64::from(self.size).saturating_sub(self.live() + u64::from(self.overhead))
+    }
+
+    #[inline]
+    fn count(&mut self, is_stored: bool) -> &mut u64 {
+        if is_stored { &mut self.stored } else { &mut self.spilled }
     }
 }
 
-/// Consecutive segments.
+#[derive(Default)]
 pub(super) struct Segments {
-    pub first: u32,
-    all: VecDeque<Segment>,
+    pub all: BTreeMap<u32, Segment>,
+    /// The bytes that have been written or released since someone last set it to 0.
+    pub turnover: u64,
+    /// The lowest segment that has died since someone last took it.
+    pub died: Option<u32>,
 }
 
 impl Segments {
-    pub fn starting_at(first: u32) -> Self {
-        Self { first, all: VecDeque::new() }
-    }
-
-    pub fn len(&self) -> usize {
-        self.all.len()
-    }
-
-    /// Adds it if it is past the last one.
     #[inline]
-    pub fn get(&mut self, id: u32) -> &mut Segment {
-        let index = (id - self.first) as usize;
-        if index >= self.all.len() {
-            self.all.resize(index + 1, Segment::default());
+    pub fn retain(&mut self, place: Place, is_stored: bool) {
+        let count = self.all.entry(place.at.segment).or_default().count(is_stored);
+        *count = count.saturating_add(place.size.into());
+    }
+
+    #[inline]
+    pub fn release(&mut self, place: Place, is_stored: bool) {
+        let Some(segment) = self.all.get_mut(&place.at.segment) else { return };
+        let count = segment.count(is_stored);
+        *count = count.saturating_sub(place.size.into());
+        self.turnover += u64::from(place.size);
+        if segment.is_dead() {
+            self.died = Some(self.died.unwrap_or(u32::MAX).min(place.at.segment));
         }
-        &mut self.all[index]
     }
 
-    #[inline]
-    pub fn position(&self, place: Place) -> Position {
-        place.position(self.first)
+    /// A segment now reaches this far.
+    pub fn extend_to(&mut self, end: Position) -> &mut Segment {
+        let segment = self.all.entry(end.segment).or_default();
+        self.turnover += u64::from(end.offset.saturating_sub(segment.size));
+        segment.size = end.offset;
+        segment
     }
 
-    pub fn pop_first(&mut self) {
-        self.all.pop_front();
-        self.first += 1;
-    }
-
-    /// Counts a record that will be held by about this many ids.
-    #[inline]
-    pub fn add_record(&mut self, place: Place, size: usize, ids: usize) {
-        let segment = self.get(self.position(place).segment);
-        segment.payload += size as u64;
-        segment.weight += place.size_bound() * ids as u64;
-    }
-
-    #[inline]
-    pub fn retain(&mut self, place: Place) {
-        self.get(self.position(place).segment).live_weight += place.size_bound();
-    }
-
-    #[inline]
-    pub fn release(&mut self, place: Place) {
-        self.get(self.position(place).segment).live_weight -= place.size_bound();
-    }
-
-    /// Estimates of the live bytes and of the garbage, from this segment on.
-    pub fn usage(&self, from: u32) -> (u64, u64) {
-        let segments = self.all.range((from - self.first) as usize..);
-        let (live, size) =
-            segments.fold((0, 0), |(live, size), one| (live + one.live_bytes(), size + u64::from(one.size)));
-        (live, size.saturating_sub(live))
+    pub fn contains(&self, place: Place) -> bool {
+        self.all.get(&place.at.segment).is_some_and(|segment| place.end() <= segment.size.into())
     }
 }

@@ -4,16 +4,18 @@
 //! yet to reach the disk, so neither may be overwritten until a new copy has been synced.
 
 use super::format::{BATCH_STEP, Header, Position};
-use super::{Change, Layout, scan};
+use super::log::Change;
+use super::operation::Layout;
+use super::scan;
 
-/// The highest number, so that it is read last.
-pub const SPARE: u32 = u32::MAX;
+/// The highest number there is.
+pub(super) const SPARE: u32 = u32::MAX;
 
 /// Adds a copy of the batch that belongs at `home` to a spare segment of this size.
 pub(super) fn append(batch: &[u8], home: Position, size: u32, layout: Layout) -> Change {
     let mut bytes = [&home.segment.to_le_bytes(), &home.offset.to_le_bytes(), batch].concat();
     bytes.resize(bytes.len().next_multiple_of(layout.alignment() as usize), 0);
-    Change::write(Position { segment: SPARE, offset: size.next_multiple_of(layout.alignment()) }, bytes, None)
+    Change::write(Position { segment: SPARE, offset: size.next_multiple_of(layout.alignment()) }, bytes)
 }
 
 /// The whole copies, and where each belongs. A batch's checksums vouch for its position too.

@@ -1,7 +1,7 @@
 //! A list of a queue's messages. It shows one moment, also if some of its messages have to be read from disk.
 
 use super::describe;
-use super::types::{DeliveryReport, MessageReport};
+use super::types::{DeliveryReport, MessageReport, PeekRequest};
 use indexmap::IndexMap;
 use leveret_core::{Micros, RecordId, WaitingInfo};
 use rustc_hash::FxBuildHasher;
@@ -12,7 +12,9 @@ const LONGEST_LIST: u64 = 256 << 20;
 #[derive(Default)]
 pub(crate) struct Listing {
     now: Micros,
-    /// One that is missing at the end had left the broker before it could be read.
+    /// A peek that has not begun, because its queue's pages are being read.
+    pub postponed: Option<PeekRequest>,
+    /// One that is missing at the end is damaged.
     reports: Vec<Option<MessageReport>>,
     /// What is known of each message that is being read, with its place in the list.
     unread: IndexMap<RecordId, (usize, WaitingInfo<'static>, Option<DeliveryReport>), FxBuildHasher>,
@@ -37,16 +39,16 @@ impl Listing {
         self.unread.keys().copied()
     }
 
-    /// Takes a message that has been read, or `None` for one that is gone. False if these are not a message's bytes.
-    pub fn fill(&mut self, id: RecordId, stored: Option<&[u8]>) -> bool {
-        let Some((place, info, delivery)) = self.unread.swap_remove(&id) else { return true };
-        let Some(info) = info.with_stored(stored) else { return false };
-        self.reports[place] = describe::message(info, delivery, self.now);
-        true
+    /// Takes a message that has been read, or `None` for one that is damaged.
+    pub fn fill(&mut self, id: RecordId, stored: Option<&[u8]>) {
+        if let Some((place, info, delivery)) = self.unread.swap_remove(&id) {
+            self.reports[place] = info.with_stored(stored).and_then(|info| describe::message(info, delivery, self.now));
+        }
     }
 
     /// The list, once all of it has been read.
     pub fn take(&mut self) -> Option<Vec<MessageReport>> {
-        self.unread.is_empty().then(|| std::mem::take(&mut self.reports).into_iter().flatten().collect())
+        (self.unread.is_empty() && self.postponed.is_none())
+            .then(|| std::mem::take(&mut self.reports).into_iter().flatten().collect())
     }
 }

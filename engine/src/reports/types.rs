@@ -253,3 +253,14 @@ reports! {
 fn by_reason<S: serde::Serializer>(counts: &[f64; Reason::ALL.len()], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_map(Reason::ALL.iter().map(|reason| reason.name()).zip(counts))
 }
+
+/// Which messages to list. If some are on disk, there is no answer, and the list comes from [`Listed`](crate::Request::Listed). There
+/// is one such list at a time.
+#[derive(Debug, Clone, serde::Deserialize)]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
+#[allow(missing_docs)]
+pub struct PeekRequest {
+    pub vhost: String,
+    pub queue: String,
+    pub limit: u32,
+}

@@ -4,12 +4,12 @@ import { asGuest } from '../client/credentials';
 import { openConnection } from '../client/handshake';
 import { isolate } from '../common/thrown';
 import { systemClock } from '../host/clock';
-import { check, type OnProgress, salvage } from '../host/copies';
+import { check, salvage } from '../host/copies';
 import { Driver } from '../host/driver';
 import type { Binding, EngineName } from '../host/engine';
 import { Host } from '../host/host';
 import { LocalTransport } from '../host/local-transport';
-import type { StoreReport } from '../host/recovery';
+import type { OnProgress, StoreReport } from '../host/recovery';
 import type { BrokerStats, Drop, Hint, QueueInfo, UnackedMessage, WaitingMessage } from '../host/reports';
 import type { Pipe } from '../net/pipe';
 import type { ChannelModel, Emitter, SocketOptions } from '../protocol/amqplib-types';
@@ -46,7 +46,7 @@ export interface LocalConnectOptions extends Pick<SocketOptions, 'clientProperti
 
 /** The last argument of `Broker.check` and `Broker.salvage`. */
 export interface CheckOptions extends Pick<BrokerOptions, 'engine'> {
-  /** Told how many of the journal's bytes have been read. */
+  /** Told how many of the bytes that have to be read have been. A salvage reads each twice. */
   onProgress?: OnProgress;
 }
 
@@ -158,7 +158,7 @@ export class Broker extends BrokerEmitter {
   private async recover(storage: Storage): Promise<void> {
     this.storage = storage;
     this.host.pauseTimers(!!this.options.isFrozen);
-    this.recovered = await Driver.open(this.host, storage);
+    this.recovered = await Driver.open(this.host, storage, this.options.onProgress);
     nextTask(() => this.host.resumeTimers());
   }
 
@@ -265,12 +265,12 @@ export class Broker extends BrokerEmitter {
   }
 
   /** Writes a copy of everything stored so far to a new, empty location, while the broker goes on. */
-  async backup(location: string | Storage): Promise<void> {
+  async backup(location: string | Storage, options?: Pick<CheckOptions, 'onProgress'>): Promise<void> {
     const { driver } = this.host;
     if (!driver) throw new Error("A broker in 'memory:' stores nothing, so there is nothing to back up");
     const target = requireStorage(location);
     await this.catchUp();
-    await driver.backup(target);
+    await driver.backup(target, options?.onProgress);
   }
 
   /** Resolves when the broker has nothing left to do now. It does not wait for timers, or for consumers' own work. */

@@ -4,6 +4,7 @@ import { randomWords } from '../common/random';
 import type { Clock } from '../host/clock';
 import type { EngineName } from '../host/engine';
 import type { HostOptions, UncheckedOption } from '../host/generated';
+import type { OnProgress } from '../host/recovery';
 
 /** The options of `Broker.open`. Sizes are in bytes and times in milliseconds. */
 export interface BrokerOptions {
@@ -40,6 +41,8 @@ export interface BrokerOptions {
   handshakeTimeout?: number;
   /** The heartbeat interval that clients are offered, in seconds. 60 by default, and 0 is none. */
   heartbeat?: number;
+  /** Told how many of the bytes that opening has to read have been. It reads all of a store only to migrate it. */
+  onProgress?: OnProgress;
 }
 
 /** What only the package itself sets. */
@@ -69,11 +72,14 @@ const ENGINE_OPTIONS = [
 /** Checks the options that only the host understands. */
 export function checkOptions(options: BrokerOptions): void {
   if (typeof options !== 'object' || options === null) throw new TypeError('The options must be an object');
-  refuseUnknownOptions(options, ['engine', 'clock', ...ENGINE_OPTIONS, 'vhosts']);
-  const { engine = 'native', clock, vhosts = [] } = options;
+  refuseUnknownOptions(options, ['engine', 'clock', ...ENGINE_OPTIONS, 'vhosts', 'onProgress']);
+  const { engine = 'native', clock, vhosts = [], onProgress } = options;
   if (engine !== 'native' && engine !== 'wasm') throw new TypeError("Option 'engine' must be 'native' or 'wasm'");
   if (clock !== undefined && typeof clock?.alarm !== 'function') {
     throw new TypeError("Option 'clock' must be a ManualClock from 'leveret/testing'");
+  }
+  if (onProgress !== undefined && typeof onProgress !== 'function') {
+    throw new TypeError("Option 'onProgress' must be a function");
   }
   if (!Array.isArray(vhosts) || vhosts.some((name) => typeof name !== 'string')) {
     throw new TypeError("Option 'vhosts' must be an array of names");

@@ -1,7 +1,7 @@
 // All that the command prints passes through here, so that no name or path can steer a terminal.
 
 import { printable } from '../common/printable';
-import type { OnProgress } from '../host/copies';
+import type { OnProgress } from '../host/recovery';
 
 const CLEAR_LINE = '\r\x1b[K';
 /** In milliseconds. Work that ends sooner shows no progress. */

@@ -2,10 +2,7 @@
 
 import type { Layout, Segment, Storage } from '../storage/storage';
 import type { Host } from './host';
-import { pieces, type StoreReport, scanJournal, UNFINISHED, type Writer } from './recovery';
-
-/** Told how many of the journal's bytes have been read. */
-export type OnProgress = (done: number, total: number) => void;
+import { type OnProgress, pieces, type StoreReport, scanJournal, UNFINISHED, type Writer } from './recovery';
 
 async function whileOpen<Result>(
   storage: Storage,
@@ -51,9 +48,10 @@ export function salvage(host: Host, storage: Storage, target: Storage, onProgres
   );
 }
 
-export function copy(source: Storage, segments: Segment[], target: Storage): Promise<void> {
+export function copy(source: Storage, segments: Segment[], target: Storage, onProgress?: OnProgress): Promise<void> {
+  const extents = segments.map(({ id, size }) => ({ segment: id, offset: 0, length: size }));
   return fillNew(target, async (writer) => {
-    for await (const { segment, offset, bytes } of pieces(source, segments)) {
+    for await (const { segment, offset, bytes } of pieces(source, extents, onProgress)) {
       await writer.write(segment, offset, bytes);
     }
   });

@@ -6,7 +6,7 @@ import type { Layout, Storage } from '../storage/storage';
 import { copy } from './copies';
 import type { Host } from './host';
 import type { Operation } from './operation';
-import { damageError, describeFlaw, type StoreReport, scanJournal } from './recovery';
+import { DAMAGE_ADVICE, damageError, describeFlaw, type OnProgress, type StoreReport, scanJournal } from './recovery';
 
 /** Milliseconds between checks of the free space. */
 const FREE_INTERVAL = 250;
@@ -41,11 +41,11 @@ export class Driver {
   ) {}
 
   /** Recovers the storage into the host's broker. If that fails, the storage is closed and unchanged. */
-  static async open(host: Host, storage: Storage): Promise<StoreReport> {
+  static async open(host: Host, storage: Storage, onProgress?: OnProgress): Promise<StoreReport> {
     const { segments, layout } = await storage.open({ create: true });
     const driver = new Driver(host, storage, layout);
     try {
-      const found = await scanJournal(host, { storage, segments, layout, open: true });
+      const found = await scanJournal(host, { storage, segments, layout, open: true, onProgress });
       if (found.damage.length > 0) throw damageError(storage, found.damage);
       host.driver = driver;
       await driver.checkFree();
@@ -57,6 +57,7 @@ export class Driver {
           'LEVERET_TORN_TAIL',
         );
       }
+      for (const what of found.skipped) warn(`${storage.name} has been opened without ${what}`, 'LEVERET_SKIPPED');
       storage.watch?.((error) => driver.fail(error));
       if (storage.writeSync) driver.removeExitListener = onExit(() => driver.finishAtExit());
       return found;
@@ -93,6 +94,15 @@ export class Driver {
     }
   }
 
+  reportDamage(): void {
+    for (const flaw of this.host.storage('damage')) {
+      const text =
+        `${this.storage.name} is damaged at ${describeFlaw(flaw)}. The messages there are not delivered, and the rest ` +
+        `go on. ${DAMAGE_ADVICE}`;
+      warn(text, 'LEVERET_DAMAGED');
+    }
+  }
+
   /** Resolves when everything so far is durable. */
   sync(request: 'flush' | 'close' = 'flush'): Promise<void> {
     return new Promise((resolve, reject) => {
@@ -104,9 +114,9 @@ export class Driver {
     });
   }
 
-  async backup(target: Storage): Promise<void> {
+  async backup(target: Storage, onProgress?: OnProgress): Promise<void> {
     await this.sync();
-    const copying = copy(this.storage, this.host.storage('pin'), target);
+    const copying = copy(this.storage, this.host.storage('pin'), target, onProgress);
     // `release` waits for the backup. An error from the target goes to the caller only, and does not stop the broker.
     const tracked = copying.catch(() => {});
     this.backups.add(tracked);

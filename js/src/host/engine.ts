@@ -39,6 +39,7 @@ export const LOGIN = 8;
 export const HINTS = 9;
 export const STALLED = 10;
 export const RESUMED = 11;
+export const DAMAGE = 12;
 
 /** Milliseconds between the ticks that heartbeats are counted in. */
 export const TICK = 250;

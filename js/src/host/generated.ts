@@ -108,6 +108,9 @@ export type ExchangeReport = {
   messages_delayed?: number;
 };
 
+/** A stretch of a segment. */
+export type Extent = { segment: number; offset: number; length: number };
+
 /** Something that can go wrong between a program and its broker. */
 export type Fault = { block: boolean } | { nackPublishes: number } | { loseAcks: number };
 
@@ -234,10 +237,18 @@ export type Mistake =
 export type Moment = [number, number];
 
 /**
- * Which messages to list. If some are on disk, there is no answer, and the list comes from [`Request::Listed`]. There
+ * Which messages to list. If some are on disk, there is no answer, and the list comes from [`Listed`](crate::Request::Listed). There
  * is one such list at a time.
  */
 export type PeekRequest = { vhost: string; queue: string; limit: number };
+
+/** What the host must read next, in this order. */
+export type Plan = {
+  /** None of them is empty. */
+  extents: Array<Extent>;
+  /** The plans before the last are short. They find out where the last must start. */
+  isLast: boolean;
+};
 
 /** A queue's state, and its counters since the broker started. */
 export type QueueReport = {
@@ -288,6 +299,9 @@ export type Reason =
   | 'queue_deleted'
   | 'memory_limit'
   | 'disk_limit';
+
+/** What a store is read for. */
+export type RecoveryMode = 'open' | 'check' | 'salvage';
 
 /** What the host knows of a client on a network. A link without this is trusted. */
 export type Remote = {
@@ -385,14 +399,16 @@ export type Response =
   | { exchanges: Array<ExchangeReport> }
   | { bindings: Array<BindingReport> }
   | { connections: Array<ConnectionReport> }
+  | { plan: Plan }
   | { finish: StoreReport }
+  | { damage: Array<Flaw> }
   | { flush: number }
   | { close: number }
   | { pin: Array<SegmentInfo> };
 
 /** A segment in storage. */
 export type SegmentInfo = {
-  /** Segments are numbered from 1, with no gaps. The highest number of all is the spare segment's. */
+  /** Segments are numbered from 1, with gaps. The highest number of all is the spare segment's. */
   id: number;
   /** Its length in bytes. */
   size: number;
@@ -466,14 +482,16 @@ export type StepReport = {
 /**
  * What a host asks about its storage.
  *
- * To open one, send `Recover`, then give every segment's bytes in order to [`STORAGE`](crate::STORAGE) with a `Scan`
- * after each piece, and then send `Finish`. From then on, answer [`Event::Storage`](crate::Event::Storage) by doing each
- * of the engine's [operations](crate::Engine::next_operation).
+ * To open one, send `Recover`. Then ask for a `Plan` and give its bytes to [`STORAGE`](crate::STORAGE), with a `Scan`
+ * after each piece, until the last plan has been read. Then send `Finish`. From then on, answer
+ * [`Event::Storage`](crate::Event::Storage) by doing each of the engine's [operations](crate::Engine::next_operation).
  */
 export type StorageRequest =
-  | { recover: { segments: Array<SegmentInfo>; layout: Layout; salvage: boolean } }
+  | { recover: { segments: Array<SegmentInfo>; layout: Layout; mode: RecoveryMode } }
+  | 'plan'
   | 'scan'
-  | { finish: { open: boolean } }
+  | { finish: { free?: number } }
+  | 'damage'
   | { free: { bytes: number } }
   | { failed: { reason: string } }
   | 'flush'
@@ -493,6 +511,8 @@ export type StoreReport = {
   torn?: Flaw;
   /** Flaws in what had been synced. With any, the journal does not open. */
   damage: Array<Flaw>;
+  /** Why each of the bindings and settings that an opening has had to leave out cannot exist. */
+  skipped: Array<string>;
   /** The format version, if it is newer than this engine's. Then nothing else has been read. */
   newerVersion?: number;
 };

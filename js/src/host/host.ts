@@ -8,6 +8,7 @@ import type { Driver } from './driver';
 import {
   BACKLOGGED,
   BUSY,
+  DAMAGE,
   DROPS,
   ENDED,
   type Engine,
@@ -365,6 +366,8 @@ export class Host {
       link.isStalled = true;
     } else if (kind === STORAGE) {
       this.driver?.start();
+    } else if (kind === DAMAGE) {
+      this.driver?.reportDamage();
     } else if (this.isMuted) {
       return;
     } else if (kind === OUTPUT) {

@@ -1,4 +1,4 @@
-// Reads a whole journal through an engine: to open it, to check it, or to salvage it.
+// Reads a journal through an engine: to open it, to check it, or to salvage it.
 import { Buffer } from 'node:buffer';
 import type { Layout, Segment, Storage } from '../storage/storage';
 import type * as engine from './generated';
@@ -8,45 +8,59 @@ import { TolerantReader } from './unreadable';
 /** The segment whose presence marks a backup or a salvage that did not finish. */
 export const UNFINISHED = 0;
 
+export const DAMAGE_ADVICE =
+  "'leveret check' lists the damage, and 'leveret salvage' copies what is whole to a new place.";
+
 const PIECE = 1 << 20;
 const PIECES_AHEAD = 4;
 
 /** A stretch of a journal that is not what was written. */
 export type Flaw = engine.Flaw;
 
-/** What reading a whole journal found. */
+/** What reading a journal found. */
 export type StoreReport = Omit<engine.StoreReport, 'newerVersion'>;
+
+/** Told how many of the bytes that have to be read have been. */
+export type OnProgress = (done: number, total: number) => void;
 
 export function describeFlaw({ segment, offset, problem }: Flaw): string {
   return `segment ${segment}, offset ${offset}: ${problem}`;
 }
 
-/** The segments' bytes in pieces, each valid until the next is asked for. Reads run ahead of the caller. */
+/** The bytes in pieces, each valid until the next is asked for. Reads run ahead of the caller. */
 export async function* pieces(
   storage: Pick<Storage, 'read'>,
-  segments: Segment[],
+  extents: engine.Extent[],
+  onProgress?: OnProgress,
 ): AsyncGenerator<{ segment: number; offset: number; bytes: Buffer }> {
   const reading: { segment: number; offset: number; bytes: Buffer; done: Promise<void> }[] = [];
-  const largest = Math.min(PIECE, Math.max(0, ...segments.map(({ size }) => size)));
+  const total = extents.reduce((sum, { length }) => sum + length, 0);
   const buffers: Buffer[] = [];
   let count = 0;
+  let taken = 0;
+  async function* takeAllBut(left: number) {
+    while (reading.length > left) {
+      const [piece] = reading;
+      await piece.done;
+      reading.shift();
+      yield piece;
+      taken += piece.bytes.length;
+      onProgress?.(taken, total);
+    }
+  }
   try {
-    for (const { id: segment, size } of segments) {
-      for (let offset = 0; offset < size; offset += PIECE) {
+    for (const { segment, offset: start, length } of extents) {
+      for (let offset = start; offset < start + length; offset += PIECE) {
         const slot = count++ % PIECES_AHEAD;
-        buffers[slot] ??= Buffer.allocUnsafeSlow(largest);
-        const bytes = buffers[slot].subarray(0, Math.min(PIECE, size - offset));
+        buffers[slot] ??= Buffer.allocUnsafeSlow(Math.min(PIECE, total));
+        const bytes = buffers[slot].subarray(0, Math.min(PIECE, start + length - offset));
         const done = storage.read(segment, offset, bytes);
         done.catch(() => {});
-        if (reading.push({ segment, offset, bytes, done }) < PIECES_AHEAD) continue;
-        await reading[0].done;
-        yield reading.shift() as (typeof reading)[0];
+        reading.push({ segment, offset, bytes, done });
+        yield* takeAllBut(PIECES_AHEAD - 1);
       }
     }
-    for (const piece of reading) {
-      await piece.done;
-      yield piece;
-    }
+    yield* takeAllBut(0);
   } finally {
     await Promise.allSettled(reading.map(({ done }) => done));
   }
@@ -62,10 +76,10 @@ interface ScanOptions {
   open?: boolean;
   /** Where the undamaged records are copied to. */
   salvageTo?: Writer;
-  onProgress?: (done: number, total: number) => void;
+  onProgress?: OnProgress;
 }
 
-/** Feeds a whole journal to the engine, and reports what is in it. Rejects if the journal has a newer format. */
+/** Feeds the engine what it asks for of a journal, and reports what is in it. Rejects if the journal has a newer format. */
 export async function scanJournal(host: Host, reading: ScanOptions): Promise<StoreReport> {
   const { storage, layout, open = false, salvageTo, onProgress } = reading;
   const segments = reading.segments.toSorted((a, b) => a.id - b.id);
@@ -73,19 +87,19 @@ export async function scanJournal(host: Host, reading: ScanOptions): Promise<Sto
     const text = `${storage.name} is a backup or a salvage that did not finish. Delete it, and make it again.`;
     throw Object.assign(new Error(text), { code: 'LEVERET_DAMAGED' });
   }
-  const total = segments.reduce((sum, { size }) => sum + size, 0);
-  let done = 0;
-  host.storage('recover', { segments, layout: inWholeBytes(layout), salvage: !!salvageTo });
+  const mode = open ? 'open' : salvageTo ? 'salvage' : 'check';
+  host.storage('recover', { segments, layout: inWholeBytes(layout), mode });
   // Only a check or a salvage skips unreadable sectors. Opening would cut off a last batch that a retry might read.
   const tolerant = open ? undefined : new TolerantReader(storage);
-  for await (const { bytes } of pieces(tolerant ?? storage, segments)) {
-    host.giveStorageBytes(bytes);
-    host.storage('scan');
-    if (salvageTo) await writeSalvaged(host, salvageTo);
-    done += bytes.length;
-    onProgress?.(done, total);
+  for (let plan: engine.Plan | undefined; !plan?.isLast; ) {
+    plan = host.storage('plan');
+    for await (const { bytes } of pieces(tolerant ?? storage, plan.extents, plan.isLast ? onProgress : undefined)) {
+      host.giveStorageBytes(bytes);
+      host.storage('scan');
+      if (salvageTo) await writeSalvaged(host, salvageTo);
+    }
   }
-  const { newerVersion, ...found } = host.storage('finish', { open });
+  const { newerVersion, ...found } = host.storage('finish', { free: open ? await storage.free?.() : undefined });
   if (newerVersion) {
     const text = `${storage.name} has format version ${newerVersion}, from a newer Leveret. Upgrade Leveret to open it.`;
     throw Object.assign(new Error(text), { code: 'LEVERET_NEWER_FORMAT' });
@@ -110,8 +124,6 @@ async function writeSalvaged(host: Host, target: Writer): Promise<void> {
 
 export function damageError(storage: Storage, damage: Flaw[]): Error {
   const more = damage.length > 1 ? `, and in ${damage.length - 1} more places` : '';
-  const text =
-    `${storage.name} is damaged at ${describeFlaw(damage[0])}${more}. Nothing was changed. ` +
-    "'leveret check' lists the damage, and 'leveret salvage' copies what is whole to a new place.";
+  const text = `${storage.name} is damaged at ${describeFlaw(damage[0])}${more}. Nothing was changed. ${DAMAGE_ADVICE}`;
   return Object.assign(new Error(text), { code: 'LEVERET_DAMAGED', damage });
 }

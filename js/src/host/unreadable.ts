@@ -12,6 +12,17 @@ const byPlace = (a: Flaw, b: Flaw): number => a.segment - b.segment || a.offset 
 const overlap = (a: Flaw, b: Flaw): boolean =>
   a.segment === b.segment && a.offset < b.offset + b.length && b.offset < a.offset + a.length;
 
+/** Joins flaws that touch or overlap. A stretch can be read more than once. */
+function joined(flaws: Flaw[]): Flaw[] {
+  const all: Flaw[] = [];
+  for (const flaw of flaws.toSorted(byPlace)) {
+    const last = all.at(-1);
+    if (last?.segment !== flaw.segment || last.offset + last.length < flaw.offset) all.push({ ...flaw });
+    else last.length = Math.max(last.length, flaw.offset + flaw.length - last.offset);
+  }
+  return all;
+}
+
 export class TolerantReader {
   private readonly lost: Flaw[] = [];
 
@@ -19,19 +30,12 @@ export class TolerantReader {
 
   async read(segment: number, offset: number, into: Uint8Array): Promise<void> {
     if (await this.tryRead(segment, offset, into)) return;
-    let flaw: Flaw | undefined;
-    for (let start = 0; start < into.length; start += SECTOR) {
-      const sector = into.subarray(start, start + SECTOR);
-      if (await this.tryRead(segment, offset + start, sector)) {
-        flaw = undefined;
-        continue;
-      }
+    for (let start = -(offset % SECTOR); start < into.length; start += SECTOR) {
+      const at = offset + Math.max(start, 0);
+      const sector = into.subarray(at - offset, start + SECTOR);
+      if (await this.tryRead(segment, at, sector)) continue;
       sector.fill(FILLER);
-      if (!flaw) {
-        flaw = { segment, offset: offset + start, length: 0, problem: 'the disk cannot read it (EIO)' };
-        this.lost.push(flaw);
-      }
-      flaw.length += sector.length;
+      this.lost.push({ segment, offset: at, length: sector.length, problem: 'the disk cannot read it (EIO)' });
     }
   }
 
@@ -43,7 +47,7 @@ export class TolerantReader {
     return {
       ...rest,
       ...(torn && isElsewhere(torn) && { torn }),
-      damage: [...damage.filter(isElsewhere), ...this.lost].sort(byPlace),
+      damage: [...damage.filter(isElsewhere), ...joined(this.lost)].sort(byPlace),
     };
   }
 

@@ -1,4 +1,4 @@
-/** A part of a journal. Segments are numbered from 1. The numbers 0 and 2³² − 1 are used for temporary segments. */
+/** A part of a journal. Segments are numbered from 1, with gaps. The numbers 0 and 2³² − 1 are used for temporary segments. */
 export interface Segment {
   /** Its number. */
   id: number;

@@ -34,7 +34,7 @@ fn the_least_fuel_the_least_cache_and_slow_storage_reach_the_same_state_as_no_li
         };
         reached.append(&mut events);
     });
-    for event in ["command waited", "read", "awaited disk", "awaited memory", "long settlement"] {
+    for event in ["command waited", "read", "page", "awaited disk", "awaited memory", "long settlement"] {
         assert!(reached.contains(event), "no run came to '{event}'");
     }
 }

@@ -18,6 +18,8 @@ pub enum Shortage {
 struct World {
     stored: BTreeMap<RecordId, Vec<u8>>,
     definitions: BTreeSet<RecordId>,
+    pages: BTreeMap<RecordId, Vec<PagedEntry>>,
+    /// Messages and pages.
     reads: Vec<RecordId>,
     is_resumed: bool,
     /// For each client, the bodies that it has got. Their tags count from 1.
@@ -51,13 +53,20 @@ impl Effects for World {
         match fact {
             Fact::Enqueued { entry, message, .. } => _ = self.stored.insert(entry.id, message.to_vec()),
             Fact::Settled { id } => _ = self.stored.remove(&id).expect("a stored message"),
-            Fact::Defined { id, .. } | Fact::Set { id, .. } => _ = self.definitions.insert(id),
+            Fact::Spilled { id, message, .. } => _ = self.stored.insert(id, message.to_vec()),
+            Fact::Paged { page, entries, .. } => self.pages.entry(page).or_default().extend(entries),
+            Fact::Defined { id, .. } => _ = self.definitions.insert(id),
             Fact::Undefined { id } => assert!(self.definitions.remove(&id), "a stored definition"),
             Fact::Delivered { .. } => {}
         }
     }
 
-    fn fetch(&mut self, id: RecordId) {
+    fn fetch(&mut self, id: RecordId) -> u32 {
+        self.reads.push(id);
+        self.stored[&id].len() as u32
+    }
+
+    fn fetch_page(&mut self, id: RecordId) {
         self.reads.push(id);
     }
 }
@@ -125,8 +134,13 @@ impl Run {
         let (reads, has_work) = (&mut self.world.reads, self.broker.has_work());
         if !reads.is_empty() && (!has_work || self.pace.as_mut().is_none_or(|rng| rng.u8(..4) == 0)) {
             let id = reads.swap_remove(self.pace.as_mut().map_or(0, |rng| rng.usize(..reads.len())));
-            assert!(self.broker.load(id, self.world.stored.get(&id).map_or(&[], Vec::as_slice)));
-            self.reached.insert("read");
+            if let Some(entries) = self.world.pages.remove(&id) {
+                self.broker.load_page(id, entries);
+                self.reached.insert("page");
+            } else {
+                self.broker.load(id, self.world.stored.get(&id).map(Vec::as_slice));
+                self.reached.insert("read");
+            }
             return true;
         }
         let is_due = self.broker.deadline() <= self.time().monotonic;

@@ -6,13 +6,13 @@ use super::topology::{Queue, publish};
 use crate::host::{Host, method};
 use leveret_codec::Method;
 use leveret_codec::method::{BasicNack, ChannelOpen, TxCommit, TxSelect};
-use leveret_engine::Layout;
+use leveret_engine::{Layout, RecoveryMode};
 
 /// Rejects this many messages in a transaction, and counts the dead letters after a crash at its `commit-ok`.
 fn dead_at_commit(count: u32, memory_limit: u64) -> usize {
     let (mut host, mut files) = (image::host_at(0.0, memory_limit), Files::new());
     let layout = Layout { segment_size: 1 << 20, sector_size: 0, reserve: 1000 };
-    image::scan(&mut host, &files, layout, 1, false);
+    image::scan(&mut host, &files, layout, 1, RecoveryMode::Open);
     let (link, channel) = (host.connect(), Queue::Quorum.channel());
     let opens = [1, channel].map(|channel| method(channel, ChannelOpen::default())).concat();
     let setup = [opens, Queue::Dead.declare(true), Queue::Quorum.declare(true), Queue::Quorum.consume(false)];

@@ -5,7 +5,7 @@ use super::image::{self, Contents};
 use super::simulator::Simulator;
 use super::topology::{Key, Queue};
 use crate::host::Host;
-use leveret_engine::{Layout, StoreReport};
+use leveret_engine::{Layout, RecoveryMode, StoreReport};
 use std::collections::BTreeSet;
 use std::ops::Range;
 
@@ -38,7 +38,7 @@ fn batches(file: &[u8]) -> Vec<Range<usize>> {
 /// The report of a store that must not open.
 fn refusal(files: &Files, layout: Layout, case: &str) -> StoreReport {
     let mut host = Host::new();
-    let report = image::scan(&mut host, files, layout, 700, false);
+    let report = image::scan(&mut host, files, layout, 700, RecoveryMode::Open);
     host.settle();
     assert!(!report.damage.is_empty() || report.newer_version.is_some(), "{case} goes unnoticed: {report:?}");
     assert!(host.operations().is_empty(), "{case} leads to a change");
@@ -47,7 +47,7 @@ fn refusal(files: &Files, layout: Layout, case: &str) -> StoreReport {
 
 fn salvage(files: &Files, layout: Layout) -> Files {
     let (mut host, mut salvaged) = (Host::new(), Files::new());
-    image::scan(&mut host, files, layout, 700, true);
+    image::scan(&mut host, files, layout, 700, RecoveryMode::Salvage);
     while let Some(operation) = host.engine.next_operation() {
         Job::apply(&image::job(&host, operation), &mut salvaged);
     }
@@ -72,7 +72,7 @@ fn a_flipped_bit_before_the_last_batch_is_refused_and_costs_a_salvage_one_record
             assert_eq!(refusal(&damaged, layout, &case).damage[0].segment, id, "{case}");
 
             let salvaged = salvage(&damaged, layout);
-            let report = image::scan(&mut Host::new(), &salvaged, layout, usize::MAX, false);
+            let report = image::scan(&mut Host::new(), &salvaged, layout, usize::MAX, RecoveryMode::Open);
             let is_in_message = record_kind(&files[&id], offset) == Some(2);
             assert!(report.damage.is_empty() && report.torn.is_none(), "{case}: {report:?}");
             assert_eq!(report.messages as usize, whole.len() - usize::from(is_in_message), "{case}");
@@ -144,7 +144,7 @@ fn checksum_at(segment: u32, offset: usize, covered: &[u8]) -> [u8; 4] {
 #[test]
 fn a_record_with_an_impossible_id_does_not_spoil_a_salvage() {
     let (files, layout) = forged(1, |definition| definition[..8].fill(0xFF));
-    let report = image::scan(&mut Host::new(), &salvage(&files, layout), layout, usize::MAX, false);
+    let report = image::scan(&mut Host::new(), &salvage(&files, layout), layout, usize::MAX, RecoveryMode::Open);
     assert!(report.damage.is_empty() && report.queues > 0, "{report:?}");
 }
 
@@ -152,6 +152,6 @@ fn a_record_with_an_impossible_id_does_not_spoil_a_salvage() {
 fn a_message_with_an_impossible_id_is_damage() {
     for field in [0..8, 8..16] {
         let (files, layout) = forged(2, |message| message.last_chunk_mut::<28>().unwrap()[field].fill(0xFF));
-        assert!(!image::scan(&mut Host::new(), &files, layout, usize::MAX, false).damage.is_empty());
+        assert!(!image::scan(&mut Host::new(), &files, layout, usize::MAX, RecoveryMode::Open).damage.is_empty());
     }
 }

@@ -6,13 +6,13 @@ use super::topology::{Queue, publish};
 use crate::host::{Host, method};
 use leveret_codec::Method;
 use leveret_codec::method::{ChannelOpen, ConfirmSelect};
-use leveret_engine::{Layout, StorageRequest};
+use leveret_engine::{Layout, RecoveryMode, StorageRequest};
 
 #[test]
 fn no_ack_covers_a_nack_that_a_failure_kept_from_being_sent() {
     let mut host = Host::new();
     let layout = Layout { segment_size: 1 << 20, sector_size: 0, reserve: 1000 };
-    image::scan(&mut host, &Files::new(), layout, 1, false);
+    image::scan(&mut host, &Files::new(), layout, 1, RecoveryMode::Open);
     let link = host.connect();
     let setup = [method(1, ChannelOpen::default()), method(1, ConfirmSelect::default()), Queue::Picky.declare(true)];
     host.exchange(link, &[setup.concat(), Queue::Plain.declare(true)].concat());

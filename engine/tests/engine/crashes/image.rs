@@ -5,7 +5,9 @@ use super::topology::{DELAY, Delivery, Queue, Topology, publish};
 use crate::host::{Host, method};
 use leveret_codec::Method;
 use leveret_codec::method::ChannelOpen;
-use leveret_engine::{Layout, Operation, Response, STORAGE, SegmentInfo, StorageRequest, StoreReport};
+use leveret_engine::{
+    Extent, Layout, Operation, RecoveryMode, Response, STORAGE, SegmentInfo, StorageRequest, StoreReport,
+};
 
 /// The number of the message that finds out what is bound.
 const PROBE: u32 = 0;
@@ -17,15 +19,22 @@ pub fn host_at(now: f64, memory_limit: u64) -> Host {
     host
 }
 
-/// Feeds the files to the engine in pieces of the given size. It opens them unless it is to salvage them.
-pub fn scan(host: &mut Host, files: &Files, layout: Layout, piece: usize, salvage: bool) -> StoreReport {
+/// Feeds the engine what it asks for of the files, in pieces of the given size.
+pub fn scan(host: &mut Host, files: &Files, layout: Layout, piece: usize, mode: RecoveryMode) -> StoreReport {
     let segments = files.iter().map(|(&id, file)| SegmentInfo { id, size: file.len() as u32 }).collect();
-    host.storage(StorageRequest::Recover { segments, layout, salvage });
-    for bytes in files.values().flat_map(|file| file.chunks(piece)) {
-        host.write(STORAGE, bytes);
-        host.storage(StorageRequest::Scan);
+    host.storage(StorageRequest::Recover { segments, layout, mode });
+    while let Response::Plan(plan) = host.storage(StorageRequest::Plan) {
+        for Extent { segment, offset, length } in plan.extents {
+            for bytes in files[&segment][offset as usize..][..length as usize].chunks(piece) {
+                host.write(STORAGE, bytes);
+                host.storage(StorageRequest::Scan);
+            }
+        }
+        if plan.is_last {
+            break;
+        }
     }
-    let Response::Finish(report) = host.storage(StorageRequest::Finish { open: !salvage }) else { panic!("no report") };
+    let Response::Finish(report) = host.storage(StorageRequest::Finish { free: None }) else { panic!("no report") };
     report
 }
 
@@ -57,7 +66,7 @@ pub struct Contents {
 /// Opens the files at this time, and empties every queue and the delayed exchange.
 pub fn drain(mut files: Files, layout: Layout, now: f64) -> Contents {
     let mut host = host_at(now, 1 << 30);
-    let report = scan(&mut host, &files, layout, usize::MAX, false);
+    let report = scan(&mut host, &files, layout, usize::MAX, RecoveryMode::Open);
     assert!(report.damage.is_empty() && report.newer_version.is_none(), "a crash counts as damage: {report:?}");
 
     let (link, probing) = (host.connect(), Queue::Dead.channel() + 1);

@@ -7,7 +7,7 @@ use super::model::Model;
 use super::topology::{Queue, TTL, body};
 use crate::host::Host;
 use fastrand::Rng;
-use leveret_engine::{Layout, Operation, Request, Response, SegmentInfo, StorageRequest};
+use leveret_engine::{Layout, Operation, RecoveryMode, Request, Response, SegmentInfo, StorageRequest};
 use std::collections::BTreeMap;
 
 const RESERVE: u32 = 1 << 16;
@@ -174,7 +174,8 @@ impl Simulator {
     fn begin_opening(&mut self) {
         self.disk.sync_folder();
         self.host = image::host_at(self.host.now + self.downtime(), self.memory_limit);
-        let report = image::scan(&mut self.host, &self.disk.visible, self.layout, self.rng.usize(30..2000), false);
+        let report =
+            image::scan(&mut self.host, &self.disk.visible, self.layout, self.rng.usize(30..2000), RecoveryMode::Open);
         assert!(report.damage.is_empty(), "a crash counts as damage: {report:?}");
         assert!(report.was_clean || !self.model.is_clean, "a clean close is forgotten");
         self.host.request(Request::ReportDrops { enabled: self.rng.u8(..4) == 0 });

@@ -1,0 +1,279 @@
+//! The waiting messages of one priority, in memory and in pages.
+
+use crate::events::Out;
+use crate::ids::{AccountId, RecordId};
+use crate::store::{Entry, Page, QueuedMessage, Store};
+use crate::time::NEVER;
+use std::collections::{BTreeMap, VecDeque};
+
+/// Growing by chunks wastes no half-empty buffer, and never copies a backlog.
+const CHUNK: usize = 1024;
+
+enum Chunk {
+    Entries(VecDeque<Entry>),
+    Page(Page),
+}
+
+impl Chunk {
+    #[inline]
+    fn first(&self) -> Option<&Entry> {
+        match self {
+            Self::Entries(entries) => entries.front(),
+            Self::Page(page) => Some(&page.first),
+        }
+    }
+
+    #[inline]
+    fn entries(&self) -> Option<&VecDeque<Entry>> {
+        if let Self::Entries(entries) = self { Some(entries) } else { None }
+    }
+
+    fn page(&self) -> Option<&Page> {
+        if let Self::Page(page) = self { Some(page) } else { None }
+    }
+}
+
+/// What comes next in a queue: a message, or a page of them.
+#[derive(Clone, Copy)]
+pub(super) enum Item<'a> {
+    Message(QueuedMessage),
+    Page(&'a Page),
+}
+
+impl Item<'_> {
+    pub fn message(self) -> Option<QueuedMessage> {
+        if let Self::Message(queued) = self { Some(queued) } else { None }
+    }
+}
+
+/// What moving a queue's messages between memory and the disk works with.
+pub(super) struct Paging<'a> {
+    pub store: &'a mut Store,
+    pub account: AccountId,
+    pub out: Out<'a>,
+}
+
+#[derive(Default)]
+pub(super) struct Level {
+    pub priority: u8,
+    /// About the memory that all its messages would take.
+    pub load: u64,
+    /// Those never delivered. Only a lone chunk can be empty.
+    fresh: VecDeque<Chunk>,
+    /// How many entries in a row have joined with their message only on disk, since a page was last written.
+    unloaded_run: u32,
+    /// Those that came back, by position and then by id. A fresh entry's position is its id.
+    returned: BTreeMap<(u64, u64), QueuedMessage>,
+}
+
+impl Level {
+    pub fn new(priority: u8) -> Self {
+        Self { priority, ..Self::default() }
+    }
+
+    /// The next entry and its position.
+    #[inline]
+    pub fn head(&self) -> Option<(u64, &Entry)> {
+        let fresh = self.fresh.front().and_then(Chunk::first).map(|entry| (entry.id, entry));
+        match self.returned.first_key_value() {
+            Some((&(position, _), queued)) if fresh.is_none_or(|(id, _)| position < id) => {
+                Some((position, &queued.entry))
+            }
+            _ => fresh,
+        }
+    }
+
+    /// The page that the head is in, if it is in one.
+    pub fn head_page(&self) -> Option<RecordId> {
+        let page = self.fresh.front()?.page()?;
+        (self.head()?.1.id == page.first.id).then_some(page.id)
+    }
+
+    /// `None` also if the head is in a page.
+    #[inline(always)]
+    pub fn pop(&mut self) -> Option<QueuedMessage> {
+        if !self.returned.is_empty() {
+            let (position, _) = self.head()?;
+            if let Some(first) = self.returned.first_entry().filter(|first| first.key().0 == position) {
+                return Some(first.remove());
+            }
+        }
+        let Chunk::Entries(chunk) = self.fresh.front_mut()? else { return None };
+        let entry = chunk.pop_front()?;
+        if chunk.is_empty() && self.fresh.len() > 1 {
+            self.fresh.pop_front();
+        }
+        Some(QueuedMessage::fresh(entry, self.priority))
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, entry: Entry) {
+        self.unloaded_run = if entry.body.handle().is_none() { self.unloaded_run + 1 } else { 0 };
+        match self.fresh.back_mut() {
+            Some(Chunk::Entries(chunk)) if chunk.len() < CHUNK => chunk.push_back(entry),
+            last => {
+                let is_long = matches!(last, Some(Chunk::Entries(_)));
+                let mut chunk = VecDeque::with_capacity(if is_long { CHUNK } else { 0 });
+                chunk.push_back(entry);
+                self.fresh.push_back(Chunk::Entries(chunk));
+            }
+        }
+    }
+
+    pub fn push_page(&mut self, page: Page) {
+        self.unloaded_run = 0;
+        self.fresh.pop_back_if(|chunk| chunk.first().is_none());
+        self.fresh.push_back(Chunk::Page(page));
+    }
+
+    /// Puts a message that comes late ahead of those that have come since it was due, which expire after it. Behind
+    /// them it would outlast its TTL, since only the head expires. It does not pass a page.
+    pub fn push_late(&mut self, entry: Entry) {
+        let is_later = |other: &Entry| other.expires > entry.expires && other.expires != NEVER;
+        if !self.fresh.back().and_then(|chunk| chunk.entries()?.back()).is_some_and(is_later) {
+            return self.push(entry);
+        }
+        self.unloaded_run = 0;
+        let stop = self.fresh.iter().rposition(|chunk| chunk.entries().is_none_or(|entries| !is_later(&entries[0])));
+        let index = stop.map_or(0, |index| index + usize::from(self.fresh[index].page().is_some()));
+        if let Chunk::Entries(chunk) = &mut self.fresh[index] {
+            chunk.insert(chunk.iter().rposition(|other| !is_later(other)).map_or(0, |last| last + 1), entry);
+        }
+    }
+
+    pub fn put_back(&mut self, queued: QueuedMessage, position: u64) {
+        self.returned.insert((position, queued.entry.id), queued);
+    }
+
+    /// Takes out a message that is in memory.
+    pub fn remove(&mut self, id: RecordId) -> Option<QueuedMessage> {
+        let (position, _) = self.iter().find(|(_, item)| item.message().is_some_and(|it| it.entry.id == id))?;
+        if let Some(returned) = self.returned.remove(&(position, id)) {
+            return Some(returned);
+        }
+        let (index, entry) = self.fresh.iter_mut().enumerate().find_map(|(index, chunk)| {
+            let Chunk::Entries(entries) = chunk else { return None };
+            Some((index, entries.remove(entries.iter().position(|it| it.id == id)?)?))
+        })?;
+        if self.fresh[index].first().is_none() && self.fresh.len() > 1 {
+            self.fresh.remove(index);
+        }
+        Some(QueuedMessage::fresh(entry, self.priority))
+    }
+
+    /// Its messages and pages in order, each with its position.
+    pub fn iter(&self) -> impl Iterator<Item = (u64, Item<'_>)> {
+        let level = self.priority;
+        let fresh = self.fresh.iter().flat_map(move |chunk| {
+            let entries = chunk.entries().into_iter().flatten();
+            let messages = entries.map(move |&entry| (entry.id, Item::Message(QueuedMessage::fresh(entry, level))));
+            messages.chain(chunk.page().map(|page| (page.first.id, Item::Page(page))))
+        });
+        let mut fresh = fresh.peekable();
+        let mut returned = self.returned.iter().map(|(&(place, _), &queued)| (place, Item::Message(queued))).peekable();
+        std::iter::from_fn(move || {
+            let limit = fresh.peek().map_or(u64::MAX, |next| next.0);
+            returned.next_if(|next| next.0 < limit).or_else(|| fresh.next())
+        })
+    }
+
+    /// Whether the last message to join has left memory.
+    #[inline]
+    pub fn ends_on_disk(&self) -> bool {
+        let last = self.fresh.back().map(|chunk| chunk.entries().map(VecDeque::back));
+        last.is_some_and(|entry| entry.is_none_or(|entry| entry.is_some_and(|it| it.body.handle().is_none())))
+    }
+
+    #[inline]
+    pub fn unloaded_run(&self) -> u32 {
+        self.unloaded_run
+    }
+
+    /// Moves the last entries, whose messages are only on disk, to a page.
+    pub fn page_out_tail(&mut self, paging: &mut Paging) {
+        let mut tail = Vec::new();
+        while tail.len() < self.unloaded_run as usize
+            && let Some(Chunk::Entries(chunk)) = self.fresh.back_mut()
+            && let Some(entry) = chunk.pop_back_if(|entry| entry.body.handle().is_none())
+        {
+            tail.push(entry);
+            self.fresh.pop_back_if(|chunk| chunk.first().is_none());
+        }
+        tail.reverse();
+        self.unloaded_run = 0;
+        self.append_pages(&tail, paging);
+    }
+
+    fn append_pages(&mut self, entries: &[Entry], Paging { store, account, out }: &mut Paging) {
+        for run in entries.chunks(store.page_size() as usize) {
+            let before = if let Some(Chunk::Page(page)) = self.fresh.back_mut() { Some(page) } else { None };
+            if let Some(page) = store.write_page(run, self.priority, before, *account, *out) {
+                self.push_page(page);
+            }
+        }
+    }
+
+    /// Puts the entries of a page that has come in its place, and returns both. Those after the first `keep` go to
+    /// small pages, which are cheaper to read in their turn.
+    pub fn page_in(&mut self, id: RecordId, keep: usize, paging: &mut Paging) -> Option<(Page, Vec<Entry>)> {
+        let mut chunks = self.fresh.iter().enumerate();
+        let (index, page) = chunks.find_map(|(index, it)| Some((index, *it.page().filter(|page| page.id == id)?)))?;
+        let Paging { store, account, out } = paging;
+        let entries = store.take_page(&page, *account);
+        let keep = if entries.len() / 2 > keep && store.can_write_pages() { keep } else { entries.len() };
+        self.fresh.remove(index);
+        for run in entries[keep..].chunks(keep.max(store.page_size() as usize / 16).max(1)).rev() {
+            if let Some(page) = store.write_page(run, self.priority, None, *account, *out) {
+                self.fresh.insert(index, Chunk::Page(page));
+            }
+        }
+        if keep > 0 {
+            self.fresh.insert(index, Chunk::Entries(entries[..keep].iter().copied().collect()));
+        }
+        Some((page, entries))
+    }
+
+    pub fn cache_use(&self, store: &Store) -> u64 {
+        let fresh = self.fresh.iter().filter_map(Chunk::entries).flatten();
+        fresh.chain(self.returned.values().map(|queued| &queued.entry)).map(|entry| store.cache_use(entry)).sum()
+    }
+
+    /// Offers each entry in memory to `unload`, in about their order. Those for which it says so go to pages, if there
+    /// are enough in a row.
+    pub fn trim(&mut self, unload: &mut dyn FnMut(&mut Entry, &mut Paging) -> bool, paging: &mut Paging) {
+        for queued in self.returned.values_mut() {
+            unload(&mut queued.entry, paging);
+        }
+        let mut run = Vec::new();
+        for chunk in std::mem::take(&mut self.fresh) {
+            match chunk {
+                Chunk::Page(page) => {
+                    self.end_run(&mut run, paging);
+                    self.push_page(page);
+                }
+                Chunk::Entries(entries) => {
+                    for mut entry in entries {
+                        if unload(&mut entry, paging) {
+                            run.push(entry);
+                        } else {
+                            self.end_run(&mut run, paging);
+                            self.push(entry);
+                        }
+                    }
+                }
+            }
+            if run.len() >= 16 * CHUNK {
+                self.end_run(&mut run, paging);
+            }
+        }
+        self.end_run(&mut run, paging);
+    }
+
+    fn end_run(&mut self, run: &mut Vec<Entry>, paging: &mut Paging) {
+        if run.len() > paging.store.page_size() as usize / 128 && paging.store.can_write_pages() {
+            self.append_pages(run, paging);
+            run.clear();
+        }
+        run.drain(..).for_each(|entry| self.push(entry));
+    }
+}

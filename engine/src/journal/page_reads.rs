@@ -1,0 +1,75 @@
+//! Reads pages, each from its last part back to its first.
+
+use super::format::{Place, Record};
+use super::page::{Contents, Part};
+use super::reads::{Purpose, Reads};
+use super::writer::Writer;
+use leveret_core::RecordId;
+use slab::Slab;
+
+/// Who a page is read for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum PageReader {
+    Broker,
+    Cleaner,
+    /// Its queue is gone, so its entries are to be settled.
+    Discard,
+}
+
+pub(super) enum Outcome {
+    Whole(Contents),
+    Damaged(RecordId),
+    /// The broker has added to the page or taken it meanwhile. That never happens to one that it is waiting for.
+    Changed,
+}
+
+#[derive(Default)]
+pub(super) struct PageReads {
+    /// The rows of each are in reverse until it is whole.
+    under_way: Slab<(PageReader, Contents)>,
+}
+
+impl PageReads {
+    pub fn start(&mut self, page: RecordId, reader: PageReader, writer: &Writer, reads: &mut Reads) {
+        let last_part = writer.catalog.pages.get(&page).map(|page| page.last_part).unwrap_or_default();
+        let key = self.under_way.insert((reader, Contents { page, ..Contents::default() }));
+        reads.want(last_part, Purpose::PagePart(key));
+    }
+
+    /// The pages that are being read in order to end them.
+    pub fn ending(&self) -> impl Iterator<Item = RecordId> {
+        self.under_way.iter().filter(|(_, (reader, _))| *reader != PageReader::Cleaner).map(|(_, (_, it))| it.page)
+    }
+
+    /// Takes a part. `None` if there is more to read.
+    pub fn take_part(
+        &mut self,
+        (key, place): (usize, Place),
+        record: Option<Record>,
+        writer: &Writer,
+        reads: &mut Reads,
+    ) -> Option<(PageReader, Outcome)> {
+        let (reader, contents) = &mut self.under_way[key];
+        contents.parts.push(place);
+        let part =
+            if let Some(Record::PagePart(payload)) = record { Part::read(payload, Some(writer.run())) } else { None };
+        let part =
+            part.filter(|(part, _)| part.page == contents.page && part.previous.is_none_or(|it| it.at < place.at));
+        let outcome = match part {
+            _ if *reader == PageReader::Cleaner && !writer.catalog.ends_with(contents.page, contents.parts[0]) => {
+                Outcome::Changed
+            }
+            None => Outcome::Damaged(contents.page),
+            Some((part, rows)) => {
+                contents.rows.extend(rows.into_iter().rev());
+                if let Some(previous) = part.previous {
+                    reads.want(previous, Purpose::PagePart(key));
+                    return None;
+                }
+                contents.rows.reverse();
+                Outcome::Whole(std::mem::take(contents))
+            }
+        };
+        Some((self.under_way.remove(key).0, outcome))
+    }
+}
