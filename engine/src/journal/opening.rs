@@ -108,7 +108,7 @@ fn restore_all(
     catalog: &Catalog,
     mut restore: Restore,
     facts: &mut Vec<Fact>,
-    skipped: &mut Vec<String>,
+    skipped: &mut Option<Vec<String>>,
 ) -> Result<Vec<RecordId>, String> {
     for (&id, stored) in catalog.definitions().iter().filter_map(|(id, bytes)| Some((id, definition::decode(bytes)?))) {
         match (restore.definition(id, stored), stored) {
@@ -116,7 +116,7 @@ fn restore_all(
             // Only a salvaged journal can have one for something that is lost.
             (Err(error), StoredDefinition::Binding { .. } | StoredDefinition::Setting(_)) => {
                 let what = if matches!(stored, StoredDefinition::Setting(_)) { "a setting" } else { "a binding" };
-                skipped.push(format!("{what}: {}", error.detail()));
+                skipped.get_or_insert_default().push(format!("{what}: {}", error.detail()));
                 facts.push(Fact::Undefined { id });
             }
             (Err(error), _) => return Err(format!("a definition cannot be restored: {}", error.detail())),

@@ -42,7 +42,7 @@ pub struct StoreReport {
     /// Flaws in what had been synced. With any, the journal does not open.
     pub damage: Vec<Flaw>,
     /// Why each of the bindings and settings that an opening has had to leave out cannot exist.
-    pub skipped: Vec<String>,
+    pub skipped: Option<Vec<String>>,
     /// The format version, if it is newer than this engine's. Then nothing else has been read.
     pub newer_version: Option<u16>,
 }

@@ -512,7 +512,7 @@ export type StoreReport = {
   /** Flaws in what had been synced. With any, the journal does not open. */
   damage: Array<Flaw>;
   /** Why each of the bindings and settings that an opening has had to leave out cannot exist. */
-  skipped: Array<string>;
+  skipped?: Array<string>;
   /** The format version, if it is newer than this engine's. Then nothing else has been read. */
   newerVersion?: number;
 };
