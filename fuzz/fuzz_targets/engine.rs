@@ -2,10 +2,11 @@
 #![no_main]
 
 use leveret_codec::BStr;
+use leveret_engine::RecoveryMode;
 use leveret_engine::{AdminRequest, Options, Request};
 use leveret_fuzz::commands::VHOST;
 use leveret_fuzz::dice::Dice;
-use leveret_fuzz::host::{Host, Purpose};
+use leveret_fuzz::host::Host;
 use leveret_fuzz::script::{self, Scene};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
@@ -23,7 +24,7 @@ fn play(script: &[u8], piece: usize) -> Scene {
     let layout = dice.flag().then(|| script::layout(dice));
     let mut scene = Scene::start(dice, layout, piece);
     scene.play(dice);
-    assert!(!scene.host.has_failed, "the engine refuses what it wrote");
+    assert!(!scene.host.has_met_damage, "the engine refuses what it wrote");
     scene
 }
 
@@ -33,7 +34,7 @@ fn check_ending(mut scene: Scene) {
     scene.close();
     for (files, is_closed) in [(running, false), (scene.host.files, true)] {
         let mut host = Host::new(Options::default(), files);
-        let report = host.scan(layout, usize::MAX, Purpose::Open).expect("the journal opens");
+        let report = host.scan(layout, usize::MAX, RecoveryMode::Open).expect("the journal opens");
         assert!(report.damage.is_empty() && report.torn.is_none(), "{report:?}");
         assert_eq!(report.was_clean, is_closed);
         host.sync();

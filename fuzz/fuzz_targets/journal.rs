@@ -2,10 +2,10 @@
 #![no_main]
 
 use leveret_codec::method::{BasicAck, BasicConsume};
-use leveret_engine::{Layout, Options};
+use leveret_engine::{Layout, Options, RecoveryMode};
 use leveret_fuzz::commands::{self, QUEUES, encode};
 use leveret_fuzz::dice::Dice;
-use leveret_fuzz::host::{Files, Host, Purpose};
+use leveret_fuzz::host::{Files, Host};
 use leveret_fuzz::script::{self, Scene};
 use std::sync::LazyLock;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
@@ -38,15 +38,15 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     }
 
     let host = || Host::new(Options::default(), files.clone());
-    let checked = host().scan(layout, usize::MAX, Purpose::Check);
-    assert_eq!(checked, host().scan(layout, piece, Purpose::Check), "reading in pieces gives another report");
+    let checked = host().scan(layout, usize::MAX, RecoveryMode::Check);
+    assert_eq!(checked, host().scan(layout, piece, RecoveryMode::Check), "reading in pieces gives another report");
     let Some(checked) = checked.filter(|report| report.newer_version.is_none()) else { return };
     if checked.damage.is_empty() {
         open_and_use(files.clone(), layout);
     }
 
     let mut salvager = host();
-    salvager.scan(layout, piece, Purpose::Salvage).expect("what can be checked can be salvaged");
+    salvager.scan(layout, piece, RecoveryMode::Salvage).expect("what can be checked can be salvaged");
     let salvaged = salvager.salvaged();
     assert_sound(salvaged.clone(), layout);
     if !checked.damage.is_empty() {
@@ -110,14 +110,14 @@ fn repair(segment: u32, file: &mut [u8]) {
 }
 
 fn assert_sound(files: Files, layout: Layout) {
-    let report = Host::new(Options::default(), files).scan(layout, usize::MAX, Purpose::Check).expect("a report");
+    let report = Host::new(Options::default(), files).scan(layout, usize::MAX, RecoveryMode::Check).expect("a report");
     assert!(report.damage.is_empty() && report.torn.is_none(), "{report:?}");
 }
 
 /// A store with a definition or a message that cannot be read may be refused, on opening or later.
 fn open_and_use(files: Files, layout: Layout) {
     let mut host = Host::new(Options::default(), files);
-    if host.scan(layout, usize::MAX, Purpose::Open).is_none() {
+    if host.scan(layout, usize::MAX, RecoveryMode::Open).is_none() {
         return;
     }
     let mut scene = Scene::new(host, Some(layout), usize::MAX);
@@ -130,7 +130,7 @@ fn open_and_use(files: Files, layout: Layout) {
         scene.send(0, &command);
         scene.host.now += 100.0;
         scene.rest();
-        if scene.host.has_failed {
+        if scene.host.has_met_damage {
             return;
         }
     }

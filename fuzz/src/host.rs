@@ -15,8 +15,8 @@ pub struct Host {
     pub now: f64,
     pub output: BTreeMap<LinkId, Vec<u8>>,
     pub ended: BTreeSet<LinkId>,
-    /// The engine has refused what the disk gave it.
-    pub has_failed: bool,
+    /// The engine has met damage while running.
+    pub has_met_damage: bool,
     /// Each operation, with its bytes if it is a write.
     jobs: Vec<(Operation, Vec<u8>)>,
 }
@@ -26,7 +26,7 @@ impl Host {
         let mut engine = Engine::new(options);
         engine.set_time(0.0, EPOCH);
         let (output, ended) = Default::default();
-        Self { engine, files, now: 0.0, output, ended, has_failed: false, jobs: Vec::new() }
+        Self { engine, files, now: 0.0, output, ended, has_met_damage: false, jobs: Vec::new() }
     }
 
     pub fn storage(&mut self, request: StorageRequest) -> Response {
@@ -38,14 +38,22 @@ impl Host {
     }
 
     /// Reads the files in pieces of this size. `None` if the engine refuses them outright.
-    pub fn scan(&mut self, layout: Layout, piece: usize, purpose: Purpose) -> Option<StoreReport> {
+    pub fn scan(&mut self, layout: Layout, piece: usize, mode: RecoveryMode) -> Option<StoreReport> {
         let segments = self.files.iter().map(|(&id, file)| SegmentInfo { id, size: file.len() as u32 }).collect();
-        self.storage(StorageRequest::Recover { segments, layout, salvage: purpose == Purpose::Salvage });
-        for bytes in self.files.clone().values().flat_map(|file| file.chunks(piece)) {
-            self.write(STORAGE, bytes);
-            self.storage(StorageRequest::Scan);
+        self.storage(StorageRequest::Recover { segments, layout, mode });
+        while let Response::Plan(plan) = self.storage(StorageRequest::Plan) {
+            for Extent { segment, offset, length } in plan.extents {
+                let stored = self.files[&segment][offset as usize..][..length as usize].to_vec();
+                for bytes in stored.chunks(piece) {
+                    self.write(STORAGE, bytes);
+                    self.storage(StorageRequest::Scan);
+                }
+            }
+            if plan.is_last {
+                break;
+            }
         }
-        match self.storage(StorageRequest::Finish { open: purpose == Purpose::Open }) {
+        match self.storage(StorageRequest::Finish { free: None }) {
             Response::Finish(report) => Some(report),
             _ => None,
         }
@@ -91,6 +99,10 @@ impl Host {
                 }
                 Event::Drops => _ = self.engine.request(Request::Drops),
                 Event::Hints => _ = self.engine.request(Request::Hints),
+                Event::Damage => {
+                    self.storage(StorageRequest::Damage);
+                    self.has_met_damage = true;
+                }
                 Event::Storage => self.take_jobs(),
                 Event::Status | Event::Backlogged(_) | Event::Stalled(_) | Event::Resumed(_) => {}
             }
@@ -108,7 +120,7 @@ impl Host {
     pub fn sync(&mut self) {
         for _ in 0..MOST_TURNS {
             self.settle();
-            if self.jobs.is_empty() || self.has_failed {
+            if self.jobs.is_empty() {
                 return;
             }
             let (operation, bytes) = self.jobs.remove(0);
@@ -117,20 +129,10 @@ impl Host {
                 let stored = self.files[&segment][offset as usize..][..length as usize].to_vec();
                 self.write(STORAGE, &stored);
             }
-            if let Err(error) = self.engine.finish_operation(operation) {
-                self.storage(StorageRequest::Failed { reason: error.to_string() });
-                self.has_failed = true;
-            }
+            self.engine.finish_operation(operation).expect("an open storage");
         }
         panic!("the disk never comes to rest");
     }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Purpose {
-    Check,
-    Open,
-    Salvage,
 }
 
 fn apply(operation: Operation, bytes: &[u8], files: &mut Files) {

@@ -2,7 +2,7 @@
 
 use crate::commands::{self, QUEUES, VHOST, encode};
 use crate::dice::Dice;
-use crate::host::{Files, Host, Purpose};
+use crate::host::{Files, Host};
 use leveret_codec::frame::{PROTOCOL_HEADER, Payload};
 use leveret_codec::method::*;
 use leveret_codec::{Frame, Method, Properties};
@@ -43,7 +43,7 @@ impl Scene {
         options.broker.memory_margin = 0;
         let mut scene = Self::new(Host::new(options, Files::new()), layout, piece);
         if let Some(layout) = layout {
-            scene.host.scan(layout, usize::MAX, Purpose::Open).expect("an empty store opens");
+            scene.host.scan(layout, usize::MAX, RecoveryMode::Open).expect("an empty store opens");
         }
         _ = scene.host.engine.request(Request::Admin(AdminRequest::AddVhost { name: VHOST.into() }));
         _ = scene.host.engine.request(Request::ReportDrops { enabled: dice.flag() });

@@ -45,7 +45,12 @@ impl Queues {
                 Item::Page(page) => (len + page.len, bytes + page.bytes),
             });
             ensure(length == (queue.ready.len(), queue.ready.bytes()), "queue length")?;
-            let loaded = queue.unpaged_messages().filter(|queued| queued.entry.body.handle().is_some()).count() as u32;
+            let loaded = queue
+                .ready
+                .items()
+                .filter_map(Item::message)
+                .filter(|queued| queued.entry.body.handle().is_some())
+                .count() as u32;
             ensure(loaded + queue.ready.on_disk() == queue.ready.len(), "a queue counts its messages on disk")?;
             let consumers = || queue.attached.iter().map(|&id| &self.consumers[id]);
             ensure(consumers().map(|consumer| consumer.unacked).sum::<u32>() == queue.unacked, "unacked count")?;

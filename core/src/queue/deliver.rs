@@ -41,9 +41,10 @@ impl Queues {
     /// Delivers, expires and trims until there is nothing left to do or the budget is spent.
     pub fn resume(&mut self, id: QueueId, cx: &mut Context) {
         let queue = &self.queues[id];
-        if queue.settling > 0 {
+        if queue.is_taking_back() && (queue.settling > 0 || !self.admit_latecomers(id, cx)) {
             return;
         }
+        let queue = &self.queues[id];
         let (kind, was_postponed) = (queue.definition.kind(), queue.is_postponed);
         let has_limit = queue.definition.settings.has_length_limit() || queue.is_trimming || queue.is_refusing;
         if queue.head_has_overtaken {
@@ -195,6 +196,9 @@ impl Queues {
         let kind = definition.kind();
         kind.check_get(definition.settings.single_active, definition.resource())?;
         self.renew_lease(id, cx);
+        if !self.queues[id].latecomers.is_empty() {
+            return Ok(Progress::Later);
+        }
         self.clear_due_expiry(id, cx);
         while !self.queues[id].is_trimming && self.expire_head(id, cx) && !cx.budget.is_spent() {}
         if self.head_has_expired(id, cx) || self.queues[id].must_trim() || !self.head_is_loaded(id, cx) {

@@ -59,7 +59,7 @@ impl Queues {
         self.head_has_expired(id, cx) && self.may_expire_more(id, cx) && self.evict_head(id, Reason::Expired, cx)
     }
 
-    fn may_expire_more(&mut self, id: QueueId, cx: &mut Context) -> bool {
+    pub(super) fn may_expire_more(&mut self, id: QueueId, cx: &mut Context) -> bool {
         let (queue, container) = (&self.queues[id], ContainerId::Queue(id));
         if queue.definition.settings.dead_letter.is_none() {
             return !cx.observer.reports_drops() || self.head_is_loaded(id, cx);
@@ -95,17 +95,22 @@ impl Queues {
     /// about to get in ahead of those messages, or to change the rules for them. The queue may be gone.
     #[inline]
     pub fn evict_all_due(&mut self, id: QueueId, cx: &mut Context) {
-        if self.queues.get(id).is_some_and(|queue| queue.settling == 0) {
-            self.clear_due_expiry(id, cx);
-            if std::mem::take(&mut self.queues[id].is_trimming) {
-                while self.queues[id].must_trim() && self.evict_head(id, Reason::Maxlen, cx) {}
-                self.queues[id].is_trimming = self.queues[id].must_trim();
-            }
-            while self.head_must_expire(id, cx) && self.evict_head(id, Reason::Expired, cx) {}
-            self.queues[id].owes_deliveries &= self.queues[id].ready.len() > 0;
+        if self.queues.get(id).is_some_and(|queue| !queue.is_taking_back()) {
+            self.evict_due_in_memory(id, cx);
             self.watch_head(id, cx);
             self.wake_waiters(id, cx);
         }
+    }
+
+    #[inline]
+    pub(super) fn evict_due_in_memory(&mut self, id: QueueId, cx: &mut Context) {
+        self.clear_due_expiry(id, cx);
+        if std::mem::take(&mut self.queues[id].is_trimming) {
+            while self.queues[id].must_trim() && self.evict_head(id, Reason::Maxlen, cx) {}
+            self.queues[id].is_trimming = self.queues[id].must_trim();
+        }
+        while self.head_must_expire(id, cx) && self.evict_head(id, Reason::Expired, cx) {}
+        self.queues[id].owes_deliveries &= self.queues[id].ready.len() > 0;
     }
 
     #[inline]

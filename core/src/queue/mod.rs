@@ -11,6 +11,7 @@ mod deliver;
 mod enqueue;
 mod evict;
 mod kind;
+mod latecomers;
 mod lease;
 mod level;
 mod paging;
@@ -85,6 +86,7 @@ impl Queues {
         }
         let queue = &mut self.queues[id];
         queue.head_has_overtaken = false;
+        std::mem::take(&mut queue.latecomers).into_iter().for_each(|latecomer| queue.admit(latecomer, cx.store));
         cx.drops.add_many(queue.ready.take_all(), queue.container().clone(), reason, reply, cx.store);
     }
 

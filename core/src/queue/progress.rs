@@ -41,7 +41,7 @@ impl Queues {
     fn has_unrouted(&self, id: QueueId, time: Micros, unrouted: &Unrouted) -> bool {
         let queue = &self.queues[id];
         unrouted.first(ContainerId::Queue(id)).is_some_and(|first| first.died_at <= time)
-            || queue.settling > 0
+            || queue.is_taking_back()
             || queue.must_trim()
             || queue.next_expiry() <= time.min(queue.end())
             // Expired messages may lie behind those that it has yet to deliver.
@@ -52,17 +52,17 @@ impl Queues {
     pub fn meets(&self, id: QueueId, need: Need, now: Micros, unrouted: &Unrouted) -> bool {
         let Some(queue) = self.queues.get(id) else { return true };
         let has_head = || {
-            queue.settling == 0
+            !queue.is_taking_back()
                 && !queue.must_trim()
                 && queue.next_expiry() > now.min(queue.end())
                 && !self.is_awaiting_read(id)
         };
         match need {
-            Need::Settled => queue.settling == 0,
+            Need::Settled => !queue.is_taking_back(),
             Need::Head => has_head(),
             Need::Delivered(last) => {
                 (!queue.is_postponed && has_head())
-                    || (queue.settling == 0 && queue.ready.head().is_none_or(|head| head.id > last))
+                    || (!queue.is_taking_back() && queue.ready.head().is_none_or(|head| head.id > last))
             }
             Need::Routed(time) => !self.has_unrouted(id, time, unrouted),
             Need::Gone => queue.end() > now,

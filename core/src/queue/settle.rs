@@ -1,5 +1,6 @@
 //! What a queue does with a message that is acked, rejected or given back.
 
+use super::latecomers::Latecomer;
 use super::{QueueRules, Queues};
 use crate::context::Context;
 use crate::events::{LifeEvent, Reason};
@@ -139,9 +140,8 @@ impl Queues {
         if kind.counts_deliveries() {
             cx.store.record_deliveries(queued, false, cx.out);
         }
-        (queue.head_since, queue.head_has_overtaken) = (queue.head_since.max(cx.now.monotonic), false);
         let place = kind.return_place(&queued, cx.store.next_id(), outcome == Outcome::Requeue);
-        queue.ready.put_back(queued, place, cx.store.body_size(&queued.entry));
+        self.take_back(consumer.queue, Latecomer { queued, place, came_at: cx.now.monotonic }, cx);
         if cx.observer.is_tracing() {
             self.trace(LifeEvent::Requeued, consumer_id, queued.entry, cx);
         }

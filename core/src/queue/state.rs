@@ -1,6 +1,7 @@
 //! One queue's state, and what other parts may read of it.
 
 use super::kind::{ConsumerCounts, Refusal};
+use super::latecomers::Latecomer;
 use super::level::Item;
 use super::parked::Parked;
 use super::ready::Ready;
@@ -14,6 +15,7 @@ use crate::observe::hints::QueueHints;
 use crate::schedule::{Deadline, Timer};
 use crate::store::QueuedMessage;
 use crate::time::{Micros, NEVER};
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 /// What has happened in one queue since the broker started.
@@ -69,6 +71,7 @@ pub(crate) struct Queue {
     pub(super) head_since: Micros,
     /// How many long settlements may be bringing messages back to it. Meanwhile it delivers nothing.
     pub(super) settling: u32,
+    pub(super) latecomers: VecDeque<Latecomer>,
     /// It is in `Queues::postponed`.
     pub(super) is_postponed: bool,
     /// It ran out of budget, or began to wait for a read, while a consumer had room.
@@ -108,6 +111,7 @@ impl Queue {
             offered_at: 0,
             head_since: 0,
             settling: 0,
+            latecomers: VecDeque::new(),
             is_postponed: false,
             owes_deliveries: false,
             is_trimming: false,
@@ -141,7 +145,7 @@ impl Queue {
 
     /// Every ready message whose entry is in memory.
     pub fn unpaged_messages(&self) -> impl Iterator<Item = QueuedMessage> {
-        self.ready.items().filter_map(Item::message)
+        self.ready.items().filter_map(Item::message).chain(self.latecomers.iter().map(|it| it.queued))
     }
 
     /// The ready messages ahead of the first page, in the order in which they would be delivered.
@@ -208,7 +212,7 @@ impl Queue {
     pub fn may_refuse_or_drop(&self, load: Load) -> bool {
         let settings = &self.definition.settings;
         let may_be_full =
-            || self.settling > 0 || self.is_refusing || self.is_over_limit_with(load.messages, load.bytes);
+            || self.is_taking_back() || self.is_refusing || self.is_over_limit_with(load.messages, load.bytes);
         load.shortest_ttl.min(settings.message_ttl) == 0 || (settings.has_length_limit() && may_be_full())
     }
 

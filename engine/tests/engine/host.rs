@@ -3,7 +3,7 @@
 use leveret_codec::frame::{self, PROTOCOL_HEADER, Payload};
 use leveret_codec::method::*;
 use leveret_codec::{Content, Frame, Method, TableBuf, Value};
-use leveret_engine::{Engine, Event, LinkId, Operation, Options, Request, Response, STORAGE, StorageRequest};
+use leveret_engine::{Engine, Event, Flaw, LinkId, Operation, Options, Request, Response, STORAGE, StorageRequest};
 use std::collections::{BTreeMap, BTreeSet};
 
 pub const FRAME_MAX: u32 = 4096;
@@ -36,6 +36,8 @@ pub struct Host {
     ended: BTreeSet<LinkId>,
     /// The links whose next command waits.
     pub stalled: BTreeSet<LinkId>,
+    /// What the engine has met while running.
+    pub damage: Vec<Flaw>,
 }
 
 impl Host {
@@ -47,7 +49,16 @@ impl Host {
         let mut options = Options::default();
         configure(&mut options);
         let (engine, output, ended) = (Engine::new(options), BTreeMap::new(), BTreeSet::new());
-        Self { engine, now: 0.0, started: 0.0, has_operations: false, output, ended, stalled: BTreeSet::new() }
+        Self {
+            engine,
+            now: 0.0,
+            started: 0.0,
+            has_operations: false,
+            output,
+            ended,
+            stalled: BTreeSet::new(),
+            damage: Vec::new(),
+        }
     }
 
     pub fn request(&mut self, request: Request) -> Response {
@@ -124,6 +135,10 @@ impl Host {
                 Event::Ended(link) => assert!(self.ended.insert(link), "a link ends once"),
                 Event::Stalled(link) => _ = self.stalled.insert(link),
                 Event::Resumed(link) | Event::Backlogged(link) => _ = self.stalled.remove(&link),
+                Event::Damage => {
+                    let Response::Damage(flaws) = self.storage(StorageRequest::Damage) else { panic!("no flaws") };
+                    self.damage.extend(flaws);
+                }
                 Event::Storage => self.has_operations = true,
                 _ => {}
             }

@@ -57,7 +57,8 @@ export class Driver {
           'LEVERET_TORN_TAIL',
         );
       }
-      for (const what of found.skipped ?? []) warn(`${storage.name} has been opened without ${what}`, 'LEVERET_SKIPPED');
+      for (const what of found.skipped ?? [])
+        warn(`${storage.name} has been opened without ${what}`, 'LEVERET_SKIPPED');
       storage.watch?.((error) => driver.fail(error));
       if (storage.writeSync) driver.removeExitListener = onExit(() => driver.finishAtExit());
       return found;

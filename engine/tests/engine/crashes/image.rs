@@ -1,13 +1,14 @@
 //! Opens a disk's files, and sees what a client finds in them.
 
 use super::disk::{Files, Job};
-use super::topology::{DELAY, Delivery, Queue, Topology, publish};
+use super::topology::{DELAY, Delivery, Key, Queue, Topology, publish};
 use crate::host::{Host, method};
 use leveret_codec::Method;
 use leveret_codec::method::ChannelOpen;
 use leveret_engine::{
     Extent, Layout, Operation, RecoveryMode, Response, STORAGE, SegmentInfo, StorageRequest, StoreReport,
 };
+use std::collections::BTreeSet;
 
 /// The number of the message that finds out what is bound.
 const PROBE: u32 = 0;
@@ -63,21 +64,43 @@ pub struct Contents {
     pub deliveries: Vec<Delivery>,
 }
 
+impl Contents {
+    pub fn keys(&self) -> BTreeSet<Key> {
+        self.deliveries.iter().map(|delivery| delivery.key).collect()
+    }
+}
+
+/// The new store, and what was found in the old one.
+pub fn salvage(files: &Files, layout: Layout) -> (Files, StoreReport) {
+    let (mut host, mut salvaged) = (Host::new(), Files::new());
+    let report = scan(&mut host, files, layout, 700, RecoveryMode::Salvage);
+    while let Some(operation) = host.engine.next_operation() {
+        job(&host, operation).apply(&mut salvaged);
+    }
+    (salvaged, report)
+}
+
 /// Opens the files at this time, and empties every queue and the delayed exchange.
-pub fn drain(mut files: Files, layout: Layout, now: f64) -> Contents {
+pub fn drain(files: Files, layout: Layout, now: f64) -> Contents {
     let mut host = host_at(now, 1 << 30);
     let report = scan(&mut host, &files, layout, usize::MAX, RecoveryMode::Open);
     assert!(report.damage.is_empty() && report.newer_version.is_none(), "a crash counts as damage: {report:?}");
+    let contents = empty(&mut host, files);
+    assert!(host.damage.is_empty(), "a crash counts as damage: {:?}", host.damage);
+    contents
+}
 
+/// Empties the broker that has these files open.
+pub fn empty(host: &mut Host, mut files: Files) -> Contents {
     let (link, probing) = (host.connect(), Queue::Dead.channel() + 1);
     let opens = (1..=probing).map(|channel| method(channel, ChannelOpen::default()));
     let consumes = opens.chain(Queue::ALL.map(|queue| queue.consume(true))).collect::<Vec<_>>().concat();
     for input in [consumes, publish(probing, PROBE, None, false)] {
         host.write(link, &input);
-        run_to_rest(&mut host, &mut files);
+        run_to_rest(host, &mut files);
     }
     host.now += DELAY;
-    run_to_rest(&mut host, &mut files);
+    run_to_rest(host, &mut files);
 
     let topology = Topology { has_fan: true, exists: [true; _], ..Topology::default() };
     let mut contents = Contents { topology, deliveries: Vec::new() };

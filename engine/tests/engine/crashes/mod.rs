@@ -3,11 +3,13 @@
 //! `SEEDS` says how many to run, `FIRST_SEED` where to start and `THREADS` on how many cores. The long run is
 //! `SEEDS=100000 THREADS=2 cargo test --release -p leveret-engine --test engine no_crash -- --nocapture`.
 
+mod bytes;
 mod clients;
 mod commit;
 mod damage;
 mod disk;
 mod failure;
+mod format_1;
 mod image;
 mod model;
 mod simulator;
@@ -57,6 +59,12 @@ fn no_crash_breaks_a_promise() {
         "rests checked",
         "IO errors",
         "commands that waited",
+        "checkpoints",
+        "page parts",
+        "pages read back",
+        "messages spilled",
+        "migrations",
+        "salvages checked",
     ] {
         assert!(count < 100 || tally.contains_key(what), "the workloads have no {what}");
     }
@@ -73,7 +81,7 @@ fn a_confirm_before_the_sync_is_caught() {
 
 #[test]
 fn a_removal_before_the_copy_is_durable_is_caught() {
-    assert!(is_caught(Planted::RemovalBeforeCopy, "are missing"));
+    assert!(is_caught(Planted::RemovalBeforeCopy, "the segment is missing"));
 }
 
 #[test]
@@ -119,7 +127,7 @@ fn an_old_unacked_message_does_not_pin_the_disk() {
 #[test]
 fn compaction_copies_what_takes_several_reads() {
     let mut simulator = Simulator::new(1, None);
-    simulator.layout.segment_size = 3 << 20;
+    simulator.layout.segment_size = 4 << 20;
     simulator.open();
     simulator.rest();
     simulator.with_clients(|clients, scene| {
@@ -133,5 +141,5 @@ fn compaction_copies_what_takes_several_reads() {
         simulator.step();
         simulator.rest();
     }
-    assert!(!simulator.disk.durable.contains_key(&1));
+    assert!(!simulator.disk.durable.contains_key(&2));
 }

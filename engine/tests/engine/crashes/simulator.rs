@@ -1,7 +1,9 @@
 //! One seed's story: a few runs of the broker on one disk, each of which ends in its own way.
 
+use super::bytes::{self, CHECKPOINT, MESSAGE, PAGE_PART, UNPAGED};
 use super::clients::{Clients, Scene};
 use super::disk::{Disk, Files, Job, SPARE};
+use super::format_1;
 use super::image::{self, Contents};
 use super::model::Model;
 use super::topology::{Queue, TTL, body};
@@ -15,13 +17,15 @@ const AMPLE_MEMORY: u64 = 1 << 30;
 /// More than a record adds to a body, with the headers of a dead letter, and more than all definitions take.
 const RECORD_OVERHEAD: usize = 400;
 const DEFINITIONS: usize = 2000;
+/// What an opening replays is kept too. It is up to nine times a checkpoint, which has all definitions.
+const REPLAYED: usize = 9 * 900;
 
 /// A fault that is put in on purpose.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Planted {
     /// The engine hears that a write is durable when it has only begun.
     ConfirmBeforeSync,
-    /// Segments go as soon as the batch that frees them, and has their copies, begins to be written.
+    /// A removal reaches the disk before the last batch, which may have the acks or the copies that allow it.
     RemovalBeforeCopy,
     /// What is written to the spare segment does not outlast a power cut.
     LostSpare,
@@ -52,7 +56,7 @@ impl Simulator {
         let sector_size = [0, 16, 64, 128][rng.usize(..4)];
         Self {
             layout: Layout { segment_size: rng.u32(400..1600), sector_size, reserve: RESERVE },
-            memory_limit: [600, 4000, AMPLE_MEMORY][rng.usize(..3)],
+            memory_limit: [600, 4000, 20_000, AMPLE_MEMORY][rng.usize(..4)],
             disk: Disk::new(sector_size as usize),
             host: Host::new(),
             model: Model::default(),
@@ -67,6 +71,9 @@ impl Simulator {
     }
 
     pub fn run(&mut self) {
+        if self.rng.u8(..4) == 0 {
+            self.run_in_format_1();
+        }
         for _ in 0..self.rng.u8(1..4) {
             while self.rng.u8(..4) == 0 {
                 self.crash_while_opening();
@@ -80,6 +87,28 @@ impl Simulator {
             }
         }
         self.check_crash();
+    }
+
+    /// A first run that needs no page and no checkpoint. Its store is then turned into one of format 1.
+    fn run_in_format_1(&mut self) {
+        let (layout, memory_limit) = (self.layout, std::mem::replace(&mut self.memory_limit, AMPLE_MEMORY));
+        (self.layout, self.disk) = (Layout { segment_size: 1 << 30, sector_size: 0, ..layout }, Disk::new(0));
+        self.open();
+        self.work();
+        if self.rng.bool() {
+            self.close()
+        } else {
+            self.crash()
+        }
+        let mut files = format_1::rewrite(&self.disk.durable[&2], self.rng.u32(1..5), layout);
+        if layout.sector_size > 0 && !self.model.is_clean && self.rng.bool() {
+            let (&last, file) = files.last_key_value().expect("a segment");
+            let torn = files.entry(last + u32::from(file.len() >= layout.segment_size as usize)).or_default();
+            torn.extend(std::iter::repeat_with(|| self.rng.u8(..)).take(8 * (last as usize % 3)).collect::<Vec<_>>());
+        }
+        (self.layout, self.memory_limit, self.disk) = (layout, memory_limit, Disk::new(layout.sector_size as usize));
+        (self.disk.visible, self.disk.durable) = (files.clone(), files);
+        self.count("migrations");
     }
 
     fn count(&mut self, what: &'static str) {
@@ -109,6 +138,7 @@ impl Simulator {
         if self.disk.running.is_empty() {
             self.model.disk_idle_at = self.host.now;
         }
+        assert!(self.host.damage.is_empty(), "a crash counts as damage: {:?}", self.host.damage);
         self.model.step += 1;
     }
 
@@ -134,16 +164,30 @@ impl Simulator {
                 self.host.settle();
                 self.with_clients(Clients::listen);
             }
-            (Operation::Write { .. }, Some(Planted::RemovalBeforeCopy)) => {
-                let oldest = u32::from_le_bytes(*job.bytes[40..].first_chunk().expect("a header"));
-                self.disk.durable.retain(|&id, _| id >= oldest);
+            (Operation::Remove { .. }, Some(Planted::RemovalBeforeCopy)) => {
+                let last = self.disk.durable.values_mut().rfind(|file| file.len() > 8).expect("a segment");
+                last.truncate(bytes::batches(last).last().expect("a batch").start.max(8));
             }
+            (Operation::Write { .. }, _) => self.count_records(&job.bytes),
             (Operation::Read { .. }, _) => self.count("reads"),
             (Operation::Remove { .. }, _) => self.count("segments removed"),
             (Operation::Truncate { .. }, _) => self.count("torn tails cut"),
-            _ => {}
         }
         self.disk.start(job);
+    }
+
+    fn count_records(&mut self, batch: &[u8]) {
+        for (kind, record) in bytes::all_records(batch) {
+            match kind {
+                CHECKPOINT => self.count("checkpoints"),
+                PAGE_PART => self.count("page parts"),
+                UNPAGED => self.count("pages read back"),
+                MESSAGE if bytes::number_at(batch, record.start + 9) + 13 == record.len() => {
+                    self.count("messages spilled")
+                }
+                _ => {}
+            }
+        }
     }
 
     /// Lets any one operation end. False if none is running.
@@ -163,7 +207,17 @@ impl Simulator {
     /// Recovers from a power cut at this moment, on the side.
     fn check_crash(&mut self) {
         let (files, delay) = (self.disk.crash_image(&mut self.rng), self.downtime());
-        self.contents(files, &self.model, self.host.now + delay);
+        let contents = self.contents(files.clone(), &self.model, self.host.now + delay);
+        if self.rng.u8(..16) == 0 && self.planted.is_none() {
+            let (salvaged, report) = image::salvage(&files, self.layout);
+            assert!(report.damage.is_empty(), "a crash counts as damage in a salvage: {report:?}");
+            // It also takes the whole records of a torn batch.
+            if report.torn.is_none() {
+                let found = image::drain(salvaged, self.layout, self.host.now + delay);
+                assert_eq!((found.keys(), found.topology), (contents.keys(), contents.topology), "a salvage differs");
+                self.count("salvages checked");
+            }
+        }
         self.count(if self.clients.is_some() { "crash images checked" } else { "crash images checked between runs" });
     }
 
@@ -288,7 +342,8 @@ impl Simulator {
             let kept = self.model.copies.iter().filter(|(key, copy)| copy.is_alive() || clients.holds(**key));
             let live = DEFINITIONS + kept.map(|(key, _)| body(key.0).len() + RECORD_OVERHEAD).sum::<usize>();
             let used: usize = self.disk.visible.values().map(Vec::len).sum();
-            assert!(used <= 2 * live + 4 * self.layout.segment_size as usize, "{used} bytes hold at most {live}");
+            let allowance = REPLAYED + 4 * self.layout.segment_size as usize;
+            assert!(used <= 2 * live + allowance, "{used} bytes hold at most {live}");
         }
         self.count("rests checked");
     }
