@@ -1,6 +1,7 @@
 //! Takes a message into a queue: a publish, a dead letter, or a stored message of an earlier run.
 
 use super::kind::Refusal;
+use super::latecomers::Latecomer;
 use super::{Overflow, QueueRules, Queues};
 use crate::context::Context;
 use crate::events::Reason;
@@ -49,7 +50,7 @@ impl Queues {
         // Going straight to a consumer is what lets a message pass a TTL or a length limit of zero.
         if queue.ready.len() == 0
             && !can_wait
-            && queue.settling == 0
+            && !queue.is_taking_back()
             && !self.trial.delays(id, entry.id, cx.store)
             && let Some(consumer) = self.next_consumer(id, cx.sessions)
         {
@@ -61,6 +62,11 @@ impl Queues {
         }
         if cx.store.is_durable() {
             self.unload_if_far_back(id, &mut entry, level, cx);
+        }
+        if level > 0 && self.keeps_out(id, cx) {
+            let (queued, place) = (QueuedMessage::fresh(entry, level), (level, entry.id));
+            self.queues[id].latecomers.push_back(Latecomer { queued, place, came_at: now });
+            return true;
         }
         let queue = &mut self.queues[id];
         if is_late {
@@ -84,8 +90,8 @@ impl Queues {
     fn after_push(&mut self, id: QueueId, entry: RecordId, level: u8, due_at: Micros, cx: &mut Context) {
         let queue = &mut self.queues[id];
         let defers_ttl = queue.definition.kind().defers_ttl_on_overtaking();
-        if level > 0 && queue.ready.len() > 1 && defers_ttl {
-            queue.head_has_overtaken |= queue.ready.head().is_some_and(|head| head.id == entry);
+        if level > 0 {
+            queue.note_overtaking(entry);
         }
         // Behind a message that no consumer could take, a new one changes nothing unless it overflows the queue.
         let may_be_head = queue.ready.len() == 1 || (!defers_ttl && queue.ready.head_expires() != NEVER);

@@ -1,4 +1,5 @@
-//! Messages that come back to a queue while it is still reading others that were due to leave it.
+//! Messages that come back to a queue, or would overtake by their priority, while it is still reading others that were
+//! due to leave it.
 //!
 //! Only the head expires or is dropped. So a message that went to the head at once would be dropped in their place, or
 //! would keep them from expiring.
@@ -26,8 +27,12 @@ impl Queue {
 
     #[inline]
     pub(super) fn admit(&mut self, Latecomer { queued, place, came_at }: Latecomer, store: &Store) {
-        (self.head_since, self.head_has_overtaken) = (self.head_since.max(came_at), false);
         self.ready.put_back(queued, place, store.body_size(&queued.entry));
+        if queued.returns > 0 {
+            (self.head_since, self.head_has_overtaken) = (self.head_since.max(came_at), false);
+        } else {
+            self.note_overtaking(queued.entry.id);
+        }
     }
 }
 
@@ -35,11 +40,17 @@ impl Queues {
     /// The caller has [evicted what is due](Self::evict_all_due), as far as that was in memory.
     #[inline]
     pub(super) fn take_back(&mut self, id: QueueId, latecomer: Latecomer, cx: &mut Context) {
-        if self.queues[id].latecomers.is_empty() && !self.has_due_page(id, cx) {
-            self.queues[id].admit(latecomer, cx.store);
-        } else {
+        if self.keeps_out(id, cx) {
             self.queues[id].latecomers.push_back(latecomer);
+        } else {
+            self.queues[id].admit(latecomer, cx.store);
         }
+    }
+
+    /// Whether a message that would get ahead of others must be a latecomer.
+    #[inline]
+    pub(super) fn keeps_out(&mut self, id: QueueId, cx: &Context) -> bool {
+        !self.queues[id].latecomers.is_empty() || self.has_due_page(id, cx)
     }
 
     #[inline]
@@ -65,6 +76,7 @@ impl Queues {
                     break;
                 }
             }
+            self.set_expiry_timer(id, self.queues[id].ready.head_expires(), cx);
             self.queues[id].latecomers.pop_front();
             self.queues[id].admit(next, cx.store);
         }

@@ -3,7 +3,7 @@
 use crate::events::Out;
 use crate::ids::{AccountId, RecordId};
 use crate::store::{Entry, Page, QueuedMessage, Store};
-use crate::time::NEVER;
+use crate::time::{Micros, NEVER};
 use std::collections::{BTreeMap, VecDeque};
 
 /// Growing by chunks wastes no half-empty buffer, and never copies a backlog.
@@ -11,7 +11,8 @@ const CHUNK: usize = 1024;
 
 enum Chunk {
     Entries(VecDeque<Entry>),
-    Page(Page),
+    /// With the late entries that belong somewhere inside it. They find their places when it is read.
+    Page(Page, VecDeque<Entry>),
 }
 
 impl Chunk {
@@ -19,18 +20,31 @@ impl Chunk {
     fn first(&self) -> Option<&Entry> {
         match self {
             Self::Entries(entries) => entries.front(),
-            Self::Page(page) => Some(&page.first),
+            Self::Page(page, _) => Some(&page.first),
         }
     }
 
     #[inline]
-    fn entries(&self) -> Option<&VecDeque<Entry>> {
-        if let Self::Entries(entries) = self { Some(entries) } else { None }
+    fn in_memory(&self) -> &VecDeque<Entry> {
+        let (Self::Entries(entries) | Self::Page(_, entries)) = self;
+        entries
     }
 
     fn page(&self) -> Option<&Page> {
-        if let Self::Page(page) = self { Some(page) } else { None }
+        if let Self::Page(page, _) = self { Some(page) } else { None }
     }
+
+    fn last_expiry(&self) -> Option<Micros> {
+        self.page().map(|page| page.last_expires).or_else(|| Some(self.in_memory().back()?.expires))
+    }
+}
+
+fn outlasts(expires: Micros, entry: &Entry) -> bool {
+    expires > entry.expires && expires != NEVER
+}
+
+fn insert_late(entries: &mut VecDeque<Entry>, late: Entry) {
+    entries.insert(entries.iter().rposition(|it| !outlasts(it.expires, &late)).map_or(0, |last| last + 1), late);
 }
 
 /// What comes next in a queue: a message, or a page of them.
@@ -121,23 +135,29 @@ impl Level {
     }
 
     pub fn push_page(&mut self, page: Page) {
+        self.push_chunk(Chunk::Page(page, VecDeque::new()));
+    }
+
+    fn push_chunk(&mut self, chunk: Chunk) {
         self.unloaded_run = 0;
         self.fresh.pop_back_if(|chunk| chunk.first().is_none());
-        self.fresh.push_back(Chunk::Page(page));
+        self.fresh.push_back(chunk);
     }
 
     /// Puts a message that comes late ahead of those that have come since it was due, which expire after it. Behind
-    /// them it would outlast its TTL, since only the head expires. It does not pass a page.
+    /// them it would outlast its TTL, since only the head expires.
     pub fn push_late(&mut self, entry: Entry) {
-        let is_later = |other: &Entry| other.expires > entry.expires && other.expires != NEVER;
-        if !self.fresh.back().and_then(|chunk| chunk.entries()?.back()).is_some_and(is_later) {
+        let ends_later = |chunk: &Chunk| chunk.last_expiry().is_some_and(|expires| outlasts(expires, &entry));
+        if !self.fresh.back().is_some_and(ends_later) {
             return self.push(entry);
         }
         self.unloaded_run = 0;
-        let stop = self.fresh.iter().rposition(|chunk| chunk.entries().is_none_or(|entries| !is_later(&entries[0])));
-        let index = stop.map_or(0, |index| index + usize::from(self.fresh[index].page().is_some()));
-        if let Chunk::Entries(chunk) = &mut self.fresh[index] {
-            chunk.insert(chunk.iter().rposition(|other| !is_later(other)).map_or(0, |last| last + 1), entry);
+        let before = self.fresh.iter().rposition(|chunk| !chunk.first().is_some_and(|it| outlasts(it.expires, &entry)));
+        match before.map(|index| (ends_later(&self.fresh[index]), &mut self.fresh[index])) {
+            Some((_, Chunk::Entries(entries))) => insert_late(entries, entry),
+            // Only so many may wait in memory. Any more follow the page, and so get at most their whole TTL.
+            Some((true, Chunk::Page(_, late))) if late.len() < CHUNK => late.push_back(entry),
+            _ => self.fresh.insert(before.map_or(0, |index| index + 1), Chunk::Entries([entry].into())),
         }
     }
 
@@ -165,9 +185,9 @@ impl Level {
     pub fn iter(&self) -> impl Iterator<Item = (u64, Item<'_>)> {
         let level = self.priority;
         let fresh = self.fresh.iter().flat_map(move |chunk| {
-            let entries = chunk.entries().into_iter().flatten();
+            let entries = chunk.in_memory().iter();
             let messages = entries.map(move |&entry| (entry.id, Item::Message(QueuedMessage::fresh(entry, level))));
-            messages.chain(chunk.page().map(|page| (page.first.id, Item::Page(page))))
+            chunk.page().map(|page| (page.first.id, Item::Page(page))).into_iter().chain(messages)
         });
         let mut fresh = fresh.peekable();
         let mut returned = self.returned.iter().map(|(&(place, _), &queued)| (place, Item::Message(queued))).peekable();
@@ -180,8 +200,10 @@ impl Level {
     /// Whether the last message to join has left memory.
     #[inline]
     pub fn ends_on_disk(&self) -> bool {
-        let last = self.fresh.back().map(|chunk| chunk.entries().map(VecDeque::back));
-        last.is_some_and(|entry| entry.is_none_or(|entry| entry.is_some_and(|it| it.body.handle().is_none())))
+        let is_on_disk = |entry: &Entry| entry.body.handle().is_none();
+        self.fresh
+            .back()
+            .is_some_and(|chunk| chunk.page().is_some() || chunk.in_memory().back().is_some_and(is_on_disk))
     }
 
     #[inline]
@@ -206,7 +228,7 @@ impl Level {
 
     fn append_pages(&mut self, entries: &[Entry], Paging { store, account, out }: &mut Paging) {
         for run in entries.chunks(store.page_size() as usize) {
-            let before = if let Some(Chunk::Page(page)) = self.fresh.back_mut() { Some(page) } else { None };
+            let before = if let Some(Chunk::Page(page, _)) = self.fresh.back_mut() { Some(page) } else { None };
             if let Some(page) = store.write_page(run, self.priority, before, *account, *out) {
                 self.push_page(page);
             }
@@ -220,21 +242,24 @@ impl Level {
         let (index, page) = chunks.find_map(|(index, it)| Some((index, *it.page().filter(|page| page.id == id)?)))?;
         let Paging { store, account, out } = paging;
         let entries = store.take_page(&page, *account);
-        let keep = if entries.len() / 2 > keep && store.can_write_pages() { keep } else { entries.len() };
-        self.fresh.remove(index);
+        let Chunk::Page(_, late) = self.fresh.remove(index)? else { return None };
+        let splits = entries.len() / 2 > keep && late.is_empty() && store.can_write_pages();
+        let keep = if splits { keep } else { entries.len() };
         for run in entries[keep..].chunks(keep.max(store.page_size() as usize / 16).max(1)).rev() {
             if let Some(page) = store.write_page(run, self.priority, None, *account, *out) {
-                self.fresh.insert(index, Chunk::Page(page));
+                self.fresh.insert(index, Chunk::Page(page, VecDeque::new()));
             }
         }
-        if keep > 0 {
-            self.fresh.insert(index, Chunk::Entries(entries[..keep].iter().copied().collect()));
+        let mut kept: VecDeque<_> = entries[..keep].iter().copied().collect();
+        late.into_iter().for_each(|entry| insert_late(&mut kept, entry));
+        if !kept.is_empty() {
+            self.fresh.insert(index, Chunk::Entries(kept));
         }
         Some((page, entries))
     }
 
     pub fn cache_use(&self, store: &Store) -> u64 {
-        let fresh = self.fresh.iter().filter_map(Chunk::entries).flatten();
+        let fresh = self.fresh.iter().flat_map(Chunk::in_memory);
         fresh.chain(self.returned.values().map(|queued| &queued.entry)).map(|entry| store.cache_use(entry)).sum()
     }
 
@@ -247,9 +272,10 @@ impl Level {
         let mut run = Vec::new();
         for chunk in std::mem::take(&mut self.fresh) {
             match chunk {
-                Chunk::Page(page) => {
+                Chunk::Page(page, mut late) => {
                     self.end_run(&mut run, paging);
-                    self.push_page(page);
+                    late.iter_mut().for_each(|entry| _ = unload(entry, paging));
+                    self.push_chunk(Chunk::Page(page, late));
                 }
                 Chunk::Entries(entries) => {
                     for mut entry in entries {

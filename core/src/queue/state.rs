@@ -9,7 +9,7 @@ use super::round_robin::RoundRobin;
 use super::stall::StallWatch;
 use super::{Definition, Overflow, QueueRules};
 use crate::container::Container;
-use crate::ids::{ConsumerId, IdSet, QueueId};
+use crate::ids::{ConsumerId, IdSet, QueueId, RecordId};
 use crate::message::Load;
 use crate::observe::hints::QueueHints;
 use crate::schedule::{Deadline, Timer};
@@ -214,6 +214,14 @@ impl Queue {
         let may_be_full =
             || self.is_taking_back() || self.is_refusing || self.is_over_limit_with(load.messages, load.bytes);
         load.shortest_ttl.min(settings.message_ttl) == 0 || (settings.has_length_limit() && may_be_full())
+    }
+
+    /// This entry has just joined with a priority, and so may be the head.
+    #[inline]
+    pub(super) fn note_overtaking(&mut self, entry: RecordId) {
+        if self.ready.len() > 1 && self.definition.kind().defers_ttl_on_overtaking() {
+            self.head_has_overtaken |= self.ready.head().is_some_and(|head| head.id == entry);
+        }
     }
 
     /// When it next looks at the TTL of its head.

@@ -4,7 +4,7 @@ use super::messages::disk_cost;
 use super::{Body, ENTRY_OVERHEAD, Entry, Store};
 use crate::events::{Expiry, Fact, Out, PagedEntry, StoredPage};
 use crate::ids::{AccountId, RecordId};
-use crate::time::NEVER;
+use crate::time::{Micros, NEVER};
 
 /// More than the storage takes for an entry in a page.
 const PAGED_SIZE: u64 = 16;
@@ -15,6 +15,8 @@ pub(crate) struct Page {
     pub id: RecordId,
     /// It says where the page stands in its queue and when its head expires. It cannot be read or removed.
     pub first: Entry,
+    /// When its last entry expires, or 0 if an earlier run wrote it.
+    pub last_expires: Micros,
     pub len: u32,
     /// How many of its entries have a TTL.
     pub expiring: u32,
@@ -55,7 +57,16 @@ impl Store {
             }
             _ => {
                 let (id, first) = (self.next_id(), entries[0]);
-                new.insert(Page { id, first, len: 0, expiring: 0, bytes: 0, is_stored, keeps_deadlines: true })
+                new.insert(Page {
+                    id,
+                    first,
+                    last_expires: 0,
+                    len: 0,
+                    expiring: 0,
+                    bytes: 0,
+                    is_stored,
+                    keeps_deadlines: true,
+                })
             }
         };
         let mut paged = Vec::with_capacity(entries.len());
@@ -63,6 +74,7 @@ impl Store {
             let (id, expires, body_size) = (entry.id, entry.expires, self.body_size(entry));
             self.forget_read(entry);
             self.messages.release_body(entry.body);
+            page.last_expires = expires;
             page.expiring += u32::from(expires != NEVER);
             page.bytes += u64::from(body_size);
             paged.push(PagedEntry {
@@ -85,7 +97,7 @@ impl Store {
         let expires = if keeps_deadlines { self.restored_deadline(first.expires) } else { NEVER };
         let first = Entry { id: first.id, expires, body: Body::on_disk(first_size, true) };
         self.accounts.charge(account, [0, disk_cost(len, bytes)]);
-        Page { id, first, len, expiring, bytes, is_stored: true, keeps_deadlines }
+        Page { id, first, last_expires: 0, len, expiring, bytes, is_stored: true, keeps_deadlines }
     }
 
     /// Asks the host for a page's entries. False if that has been done already.

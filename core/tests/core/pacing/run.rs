@@ -17,6 +17,8 @@ pub enum Shortage {
 #[derive(Default)]
 struct World {
     stored: BTreeMap<RecordId, Vec<u8>>,
+    /// Those of them that a restart would not bring back.
+    spilled: BTreeSet<RecordId>,
     definitions: BTreeSet<RecordId>,
     pages: BTreeMap<RecordId, Vec<PagedEntry>>,
     /// Messages and pages.
@@ -53,7 +55,9 @@ impl Effects for World {
         match fact {
             Fact::Enqueued { entry, message, .. } => _ = self.stored.insert(entry.id, message.to_vec()),
             Fact::Settled { id } => _ = self.stored.remove(&id).expect("a stored message"),
-            Fact::Spilled { id, message, .. } => _ = self.stored.insert(id, message.to_vec()),
+            Fact::Spilled { id, message, .. } => {
+                _ = (self.stored.insert(id, message.to_vec()), self.spilled.insert(id))
+            }
             Fact::Paged { page, entries, .. } => self.pages.entry(page).or_default().extend(entries),
             Fact::Defined { id, .. } => _ = self.definitions.insert(id),
             Fact::Undefined { id } => assert!(self.definitions.remove(&id), "a stored definition"),
@@ -338,7 +342,10 @@ impl Run {
             delivered: self.world.delivered.clone(),
             counts: self.world.counts.range(ADMIN + 1..).map(|(&client, counts)| (client, counts.clone())).collect(),
             dropped: Reason::ALL.map(|reason| (reason, self.broker.totals().dropped(reason))).into(),
-            stored: (self.world.stored.len(), self.world.definitions.len()),
+            stored: (
+                self.world.stored.keys().filter(|id| !self.world.spilled.contains(id)).count(),
+                self.world.definitions.len(),
+            ),
         }
     }
 }

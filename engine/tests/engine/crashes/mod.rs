@@ -127,7 +127,7 @@ fn an_old_unacked_message_does_not_pin_the_disk() {
 #[test]
 fn compaction_copies_what_takes_several_reads() {
     let mut simulator = Simulator::new(1, None);
-    simulator.layout.segment_size = 4 << 20;
+    simulator.layout.segment_size = 3 << 20;
     simulator.open();
     simulator.rest();
     simulator.with_clients(|clients, scene| {
@@ -136,7 +136,7 @@ fn compaction_copies_what_takes_several_reads() {
     });
     for index in 0..24 {
         simulator.step();
-        let queue = if [1, 2].contains(&index) { Queue::Ranked } else { Queue::Plain };
+        let queue = if [1, 6, 9, 14].contains(&index) { Queue::Ranked } else { Queue::Plain };
         simulator.with_clients(|clients, scene| clients.publish(scene, Some(queue), true));
         simulator.step();
         simulator.rest();
