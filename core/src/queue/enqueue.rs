@@ -63,7 +63,7 @@ impl Queues {
         if cx.store.is_durable() {
             self.unload_if_far_back(id, &mut entry, level, cx);
         }
-        if level > 0 && self.keeps_out(id, cx) {
+        if level > 0 && self.queues[id].keeps_out() {
             let (queued, place) = (QueuedMessage::fresh(entry, level), (level, entry.id));
             self.queues[id].latecomers.push_back(Latecomer { queued, place, came_at: now });
             return true;

@@ -110,6 +110,7 @@ impl Queues {
             self.queues[id].is_trimming = self.queues[id].must_trim();
         }
         while self.head_must_expire(id, cx) && self.evict_head(id, Reason::Expired, cx) {}
+        self.queues[id].has_due_page = self.queues[id].is_trimming || self.head_must_expire(id, cx);
         self.queues[id].owes_deliveries &= self.queues[id].ready.len() > 0;
     }
 

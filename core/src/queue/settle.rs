@@ -141,7 +141,12 @@ impl Queues {
             cx.store.record_deliveries(queued, false, cx.out);
         }
         let place = kind.return_place(&queued, cx.store.next_id(), outcome == Outcome::Requeue);
-        self.take_back(consumer.queue, Latecomer { queued, place, came_at: cx.now.monotonic }, cx);
+        let latecomer = Latecomer { queued, place, came_at: cx.now.monotonic };
+        if queue.keeps_out() {
+            queue.latecomers.push_back(latecomer)
+        } else {
+            queue.admit(latecomer, cx.store)
+        }
         if cx.observer.is_tracing() {
             self.trace(LifeEvent::Requeued, consumer_id, queued.entry, cx);
         }

@@ -71,6 +71,8 @@ pub(crate) struct Queue {
     pub(super) head_since: Micros,
     /// How many long settlements may be bringing messages back to it. Meanwhile it delivers nothing.
     pub(super) settling: u32,
+    /// When it last evicted all that was due, some of that was in a page.
+    pub(super) has_due_page: bool,
     pub(super) latecomers: VecDeque<Latecomer>,
     /// It is in `Queues::postponed`.
     pub(super) is_postponed: bool,
@@ -111,6 +113,7 @@ impl Queue {
             offered_at: 0,
             head_since: 0,
             settling: 0,
+            has_due_page: false,
             latecomers: VecDeque::new(),
             is_postponed: false,
             owes_deliveries: false,
