@@ -58,7 +58,7 @@ pub fn turn(monotonic: f64, wall: f64) -> u32 {
     let before = memory_size();
     with(|engine| {
         engine.set_time(monotonic, wall);
-        engine.turn();
+        leveret_wasm_turn::turn(engine);
     });
     if memory_size() > before {
         grow_ahead();

@@ -43,6 +43,7 @@ impl Outputs<'_> {
 }
 
 impl Effects for Outputs<'_> {
+    #[inline]
     fn event(&mut self, to: Address, event: Event) {
         match event {
             // Nearly every event is this one, so it is written without being copied into a `Method`.
@@ -84,6 +85,7 @@ impl Effects for Outputs<'_> {
         self.links.add_barrier(to.peer, batch);
     }
 
+    #[inline]
     fn record(&mut self, fact: Fact) {
         if let Fact::Enqueued { message, first_of: Some(_), .. } = fact {
             self.links.count_produced(message.len());

@@ -46,7 +46,9 @@ function withoutRegistryPaths() {
 export function buildWasm() {
   const tools = wasmTools();
   run('cargo', [
-    'build',
+    'rustc',
+    // Cargo skips link-time optimisation when it also builds the rlib, which only the tests need.
+    '--crate-type=cdylib',
     '--locked',
     '--profile',
     'wasm',

@@ -176,6 +176,7 @@ impl Broker {
     ///
     /// # Errors
     /// As for [`call`](Self::call).
+    #[inline]
     pub fn try_call(
         &mut self,
         now: Time,
@@ -190,6 +191,7 @@ impl Broker {
     ///
     /// # Errors
     /// As for [`call`](Self::call).
+    #[inline]
     pub fn ack_each(
         &mut self,
         now: Time,
@@ -223,6 +225,7 @@ impl Broker {
     ///
     /// # Errors
     /// As for [`call`](Self::call).
+    #[inline]
     pub fn try_publish(
         &mut self,
         now: Time,

@@ -71,6 +71,7 @@ fn parse_expiration(text: &BStr) -> Result<u64, Error> {
 }
 
 /// Notes the headers that mean something to the broker, and returns the headers if consumers must get other ones.
+#[inline]
 fn read_headers(headers: Table, checked: &mut Checked) -> Result<Option<TableBuf>, Error> {
     let portable = headers.with_portable_tags();
     let mut changes_routing = false;

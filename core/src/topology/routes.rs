@@ -91,6 +91,7 @@ impl Routes {
     }
 
     /// Adds the destinations of the bindings that match a message.
+    #[inline]
     pub fn find(&self, message: &Message, scratch: &mut Scratch, found: &mut Vec<Destination>) {
         match &self.matcher {
             Matcher::Direct(by_key) => {

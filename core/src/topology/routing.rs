@@ -73,6 +73,7 @@ impl Topology {
         self.buffers.targets = targets;
     }
 
+    #[inline]
     fn follow(&mut self, vhost: VhostId, first: ExchangeId, message: &Message, targets: &mut Vec<Target>) {
         let Buffers { found, scratch, .. } = &mut self.buffers;
         // Both stay empty, and so cost nothing, unless an exchange leads to another.

@@ -67,6 +67,7 @@ pub(super) struct TopicTrie {
 }
 
 /// An empty word is a word, but the empty key has none.
+#[inline]
 fn words(key: &[u8]) -> impl Iterator<Item = &[u8]> {
     key.split(|&byte| byte == b'.').skip(usize::from(key.is_empty()))
 }
@@ -102,6 +103,7 @@ impl TopicTrie {
         }
     }
 
+    #[inline]
     pub fn find(&self, key: &[u8], Scratch { live, next }: &mut Scratch, found: &mut Vec<Destination>) {
         live.clear();
         self.reach(Some(ROOT), live);

@@ -77,6 +77,7 @@ impl Engine {
     }
 
     /// Fires what is due and reads a bounded share of each link's input.
+    #[inline]
     pub fn turn(&mut self) {
         let may_advance = self.storage.report_room(&mut self.broker) && !self.timers_are_paused;
         let (mut protocol, replays) = self.lend();

@@ -18,6 +18,7 @@ const LONGEST_ACK_RUN: u64 = 64;
 
 impl Protocol<'_> {
     /// Reads a share of the input of each link that has some.
+    #[inline]
     pub fn read_links(&mut self) {
         for _ in 0..self.out.links.readable_count() {
             let Some((id, inbox)) = self.out.links.begin_reading() else { break };
@@ -27,6 +28,7 @@ impl Protocol<'_> {
         }
     }
 
+    #[inline]
     fn read(&mut self, id: LinkId, input: &mut &[u8]) -> Stop {
         let share_ends = self.out.links.produced() + OUTPUT_SHARE;
         while !input.is_empty() {
@@ -90,6 +92,7 @@ impl Protocol<'_> {
     }
 
     /// Reads any one frame. `None` if the input holds no whole one.
+    #[inline]
     fn read_next(&mut self, id: LinkId, input: &mut &[u8]) -> Option<Progress> {
         let link = &mut self.out.links[id];
         match link.client.phase {
@@ -117,6 +120,7 @@ impl Protocol<'_> {
         Some(Progress::Done)
     }
 
+    #[inline]
     fn on_frame(&mut self, id: LinkId, frame: Frame, cause: &mut (u16, u16)) -> Result<Progress, Error> {
         let number = frame.channel;
         let (phase, known) = (self.client(id).phase, self.out.links[id].channel_id(number));
@@ -190,6 +194,7 @@ impl Protocol<'_> {
         Ok(())
     }
 
+    #[inline]
     fn assemble(
         &mut self,
         id: LinkId,
