@@ -235,6 +235,9 @@ impl Recovery {
         };
         report.damage.extend(report.torn.take_if(|flaw| !can_be_torn(flaw)));
         report.damage.append(&mut reading.replay().flaws);
+        let written = &reading.replay().catalog.segments.all;
+        let was_written = |zeros: &Flaw| written.get(&zeros.segment).is_some_and(|it| it.size > zeros.offset);
+        report.damage.extend(self.scan.old_zeros.drain(..).filter(was_written));
         if !self.extents.is_empty() {
             report.damage.push(Flaw::new(self.scan.at, 0, "the segment is shorter than its storage said"));
         }

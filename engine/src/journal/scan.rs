@@ -69,6 +69,8 @@ pub(super) struct Scan {
     /// Segments before this may have been removed. It is where the replay starts.
     pub unbroken_from: Position,
     pub has_met_start: bool,
+    /// The zeros at the ends of segments before that. No gap in the batches' numbers would show that they were a batch.
+    pub old_zeros: Vec<Flaw>,
     /// Whether any flaw has been found since that header.
     has_gap: bool,
 }
@@ -155,6 +157,8 @@ impl Scan {
             }
             self.has_gap = true;
             pick_remnants(skipped, self.at, visitor);
+        } else if self.at.segment < self.unbroken_from.segment {
+            self.old_zeros.push(Flaw::new(self.at, skipped.len(), "there are zeros in place of a batch"));
         }
         skipped.len()
     }
