@@ -340,7 +340,8 @@ impl Journal {
             }
             (_, Outcome::Whole(contents)) => {
                 self.writer.unpage(&contents);
-                self.writer.due = self.writer.due.min(now + LAZY_DELAY);
+                // On a full storage, the ends of many pages in one batch might not fit, and none would free anything.
+                self.ask_for_batch(now);
                 match reader {
                     PageReader::Discard => contents.rows.iter().for_each(|row| self.writer.settle(row.id)),
                     _ => to.page(contents.page, contents.rows.iter().map(Row::paged).collect()),
