@@ -56,20 +56,29 @@ describe('a store in IndexedDB', { ...needsChromium(), timeout: 300_000 }, () =>
     it(`that has lost the file of ${lost} of 8 is damaged, and a salvage has the others`, async (t) => {
       const subject = await withMessages(t, 8);
       await subject.restart(() => subject.lose(lost));
-      const refusal = await subject.rescue('open', LOCATION);
-      assert.equal(refusal?.code, 'LEVERET_DAMAGED', refusal?.message);
-      assert.match(refusal.message, /Broker\.salvage/);
+      const { damage, torn } = await subject.rescue('check', LOCATION);
+      assert.deepEqual([damage.length, torn], [1, undefined]);
+      if (lost === 'job8') {
+        const refusal = await subject.rescue('open', LOCATION);
+        assert.equal(refusal?.code, 'LEVERET_DAMAGED', refusal?.message);
+        assert.match(refusal.message, /Broker\.salvage/);
+        const placeOf = ({ segment, offset, length }) => [segment, offset, length];
+        assert.deepEqual(refusal.damage.map(placeOf), damage.map(placeOf));
+      }
 
-      const { damage, torn, messages } = await subject.rescue('check', LOCATION);
-      assert.deepEqual([damage.length, torn, messages], [1, undefined, 7]);
-      const placeOf = ({ segment, offset, length }) => [segment, offset, length];
-      assert.deepEqual(refusal.damage.map(placeOf), damage.map(placeOf));
-
-      await subject.rescue('salvage', LOCATION, RESCUED);
+      assert.equal((await subject.rescue('salvage', LOCATION, RESCUED)).messages, 7);
       await subject.app('start', RESCUED);
       assert.deepEqual(await subject.app('takeAll'), missing(subject.confirmed, [lost]));
     });
   }
+
+  it('that has lost a file from before its checkpoint opens, reports that, and delivers the rest', async (t) => {
+    const subject = await withMessages(t, 8);
+    await subject.restart(() => subject.lose('job2'));
+    await subject.rescue('start', LOCATION);
+    assert.deepEqual(await subject.rescue('takeAll'), missing(subject.confirmed, ['job2']));
+    assert.equal(subject.warned('LEVERET_DAMAGED').length, 1);
+  });
 
   it('that loses a file while it is open makes no backup with a hole', async (t) => {
     const subject = await withMessages(t, 3);

@@ -169,7 +169,12 @@ export class Driver {
       this.writing = undefined;
     } else if (operation.op === 'read') {
       bytes = this.buffer(operation.length);
-      await storage.read(operation.segment, operation.offset, bytes.subarray(0, operation.length));
+      try {
+        await storage.read(operation.segment, operation.offset, bytes.subarray(0, operation.length));
+      } catch (thrown) {
+        // The storage has filled in what it still has. The engine finds the lost records by their checksums.
+        if ((thrown as { code?: unknown } | undefined)?.code !== 'LEVERET_DAMAGED') throw thrown;
+      }
       this.reading.delete(operation);
       if (!this.failure) this.host.giveStorageBytes(bytes.subarray(0, operation.length));
     } else if (operation.op === 'truncate') {

@@ -17,8 +17,8 @@ export interface Layout {
 }
 
 /**
- * Where a broker keeps its journal: numbered segments of bytes. A change must be durable when its promise resolves. Any
- * rejection stops the broker. One `write` or `truncate` runs at a time, beside reads and one `remove`.
+ * Where a broker keeps its journal: numbered segments of bytes. A change must be durable when its promise resolves. A
+ * rejection stops the broker, except as `read` says. One `write` or `truncate` runs at a time, beside reads and one `remove`.
  */
 export interface Storage {
   /** The storage's name in errors and warnings. It must not contain a password. */
@@ -36,7 +36,11 @@ export interface Storage {
    * last write, or start at the first sector boundary past its end. `bytes` is reused once the promise settles.
    */
   write(segment: number, offset: number, bytes: Uint8Array): Promise<void>;
-  /** Fills `into` from any range that has been written. To a check or a salvage, the `code` `EIO` means damage there. */
+  /**
+   * Fills `into` from any range that has been written. To a check or a salvage, the `code` `EIO` means damage there. If
+   * a part is lost for good, it may fill in the rest and reject with the `code` `LEVERET_DAMAGED`. A running broker then
+   * reports the damage and goes on.
+   */
   read(segment: number, offset: number, into: Uint8Array): Promise<void>;
   /** Cuts a segment to this size. */
   truncate(segment: number, size: number): Promise<void>;

@@ -23,7 +23,7 @@ const MOST_PIECES = 64;
 const MARGIN_PIECES = 2;
 /** Milliseconds between tries to put the ballast back. */
 const BALLAST_RETRY = 1000;
-/** What a check reads in place of a lost row. Zeros would pass for the unused end of a segment. */
+/** What is read in place of a lost row. Zeros would pass for the unused end of a segment. */
 const FILLER = 0xff;
 
 /** Segment, end and start: sorted by their ends, the rows that a read needs are one range. */
@@ -86,13 +86,15 @@ export class IndexedDbStorage implements Storage {
         // The browser may ask the user, so nothing waits for it.
         askToPersist(this.name, this.epoch === 1);
       }
-      const keys = (await result(this.journal().getAllKeys())) as Key[];
-      const sizes = new Map(keys.map(([segment, end]) => [segment, end]));
+      const segments = await this.segments();
       // A flaw at the end of the last segment is taken for a write that a crash tore. So if a row there is lost, an
-      // empty segment is listed after it, which makes a check report the loss as damage.
-      const [last] = keys.at(-1) ?? [];
-      if (this.isChecking && last !== undefined && !(await this.isReadable(last))) sizes.set(last + 1, 0);
-      return { segments: [...sizes].map(([id, size]) => ({ id, size })), layout: LAYOUT };
+      // empty segment is listed after it, which makes a check report the loss as damage. Its number is even, since an
+      // odd one would make it a marker.
+      const last = segments.at(-1)?.id;
+      if (this.isChecking && last !== undefined && !(await this.isReadable(last))) {
+        segments.push({ id: last + 2 - (last % 2), size: 0 });
+      }
+      return { segments, layout: LAYOUT };
     } catch (error) {
       await this.close();
       throw error;
@@ -116,7 +118,11 @@ export class IndexedDbStorage implements Storage {
     } catch {
       // One unreadable row fails the whole request, and does not say which it is.
       const keys = await this.overlapping<Key>('getAllKeys', segment, offset, offset + into.length);
-      fillFromRows(into, offset, await Promise.all(keys.map((key) => this.readRow(key))));
+      const rows = await Promise.all(keys.map((key) => this.readRow(key)));
+      fillFromRows(into, offset, rows);
+      // A check or a salvage reads on past a lost row. A broker must be told, or its backups would have holes.
+      const loss = rows.find((row) => row.loss)?.loss;
+      if (loss) throw loss;
     }
   }
 
@@ -133,8 +139,14 @@ export class IndexedDbStorage implements Storage {
   }
 
   async remove(segment: number): Promise<void> {
-    await this.change(({ journal }) => journal.delete(rowsOf(segment)));
-    if (this.ballastRoom !== undefined) this.ballastRoom += LAYOUT.segmentSize;
+    let size = 0;
+    await this.change(({ journal }) => {
+      journal.openKeyCursor(rowsOf(segment), 'prev').onsuccess = function () {
+        if (this.result) [, size] = this.result.key as Key;
+      };
+      journal.delete(rowsOf(segment));
+    });
+    if (this.ballastRoom !== undefined) this.ballastRoom += size;
   }
 
   async free(): Promise<number> {
@@ -176,6 +188,22 @@ export class IndexedDbStorage implements Storage {
     return this.database.transaction('journal').objectStore('journal');
   }
 
+  /** Oldest first. It steps from one segment's last key to that of the one before, and reads no other key. */
+  private segments(): Promise<Segment[]> {
+    const segments: Segment[] = [];
+    const request = this.journal().openKeyCursor(null, 'prev');
+    return new Promise((resolve, reject) => {
+      request.onerror = () => reject(request.error);
+      request.onsuccess = () => {
+        const cursor = request.result;
+        if (!cursor) return resolve(segments.reverse());
+        const [id, size] = cursor.key as Key;
+        segments.push({ id, size });
+        cursor.continue([id]);
+      };
+    });
+  }
+
   private isReadable(segment: number): Promise<boolean> {
     return result(this.journal().getAll(rowsOf(segment))).then(
       () => true,
@@ -199,14 +227,15 @@ export class IndexedDbStorage implements Storage {
     return [...inside, ...last];
   }
 
-  /** A check or a salvage reads on past a lost row. A broker must not, or its backups would have holes. */
-  private async readRow(key: Key): Promise<Row> {
+  /** A row that is lost comes as filler, and for a broker with the error that says so. */
+  private async readRow(key: Key): Promise<Row & { loss?: Error }> {
     const [segment, end, offset] = key;
     const request: IDBRequest<Row> = this.journal().get(key);
     try {
       return { offset, bytes: (await result(request)).bytes };
     } catch (cause) {
-      if (this.isChecking) return { offset, bytes: new Uint8Array(end - offset).fill(FILLER) };
+      const bytes = new Uint8Array(end - offset).fill(FILLER);
+      if (this.isChecking) return { offset, bytes };
       if (!isLost(cause)) throw cause;
       const flaw: Flaw = {
         segment,
@@ -217,7 +246,8 @@ export class IndexedDbStorage implements Storage {
       const text =
         `${this.name} is damaged at segment ${segment}, offset ${offset}: ${flaw.problem}. ` +
         'Broker.check lists the damage, and Broker.salvage copies what is whole to a new store.';
-      throw Object.assign(new Error(text, { cause }), { code: 'LEVERET_DAMAGED', damage: [flaw] });
+      const loss = Object.assign(new Error(text, { cause }), { code: 'LEVERET_DAMAGED', damage: [flaw] });
+      return { offset, bytes, loss };
     }
   }
 
