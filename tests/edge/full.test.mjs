@@ -68,6 +68,7 @@ describe("an object's size", { timeout: 120_000 }, () => {
   });
 
   for (const [count, size] of [
+    [100_000, 4],
     [40_000, 200],
     [200, 100_000],
     [30, 2_000_000],

@@ -25,7 +25,7 @@ export class SizeLimit {
   constructor(private readonly bytes: number) {
     const scale = Math.max(bytes, SMALLEST);
     this.layout = {
-      // Each wake-up reads the journal, and small segments keep the garbage in it small.
+      // Small segments keep the garbage small, and also the replay at each wake-up.
       segmentSize: Math.min(1 << 20, Math.floor(scale / 32)),
       sectorSize: 0,
       reserve: Math.min(64 << 20, Math.floor(scale / 4)),

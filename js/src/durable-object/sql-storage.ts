@@ -13,6 +13,12 @@ const ROW_SIZE = 256 << 10;
  * beside the row's key, and the rest fills its overflow pages exactly.
  */
 const PACKED_ROW_SIZE = 483 + 464 * 4092;
+/**
+ * A full database must take the ends of some pages, the acks and a checkpoint before any segment can go. So this much is
+ * kept filled until then. A journal that has never outgrown its first segment needs too little to be worth it.
+ */
+const BALLAST = 256 << 10;
+const FIRST_SEGMENT = 2;
 
 /** Segment ids take all of 32 bits, and SQLite's integers are signed. */
 const BIAS = 2 ** 31;
@@ -62,7 +68,7 @@ export class DurableObjectStorage implements Storage {
   /** Takes ownership, and lists the segments. */
   async open({ create }: { create: boolean }): Promise<{ segments: Segment[]; layout: Layout }> {
     if (owned.has(this.storage)) throw inUseError(`${this.name} is in use by another broker`);
-    if (this.run("SELECT 1 FROM sqlite_master WHERE name = 'leveret_journal'").length === 0) {
+    if (!this.hasTable('leveret_journal')) {
       if (!create) throw new Error(`There is no journal in ${this.name}`);
       // One integer key holds the segment and the offset, so a row costs one write and no index.
       this.run('CREATE TABLE leveret_journal (place INTEGER PRIMARY KEY, bytes BLOB NOT NULL)');
@@ -78,6 +84,7 @@ export class DurableObjectStorage implements Storage {
     while (!this.fits(() => this.insert(segment, offset, bytes, ROW_SIZE))) this.makeRoom();
     // The platform holds back responses until a write is durable, but not a confirm inside the object.
     await this.storage.sync();
+    if (offset === 0 && segment > FIRST_SEGMENT && !this.limit.refusesMessages(this.size)) this.addBallast();
   }
 
   /** Fills `into` from a segment. */
@@ -112,7 +119,7 @@ export class DurableObjectStorage implements Storage {
 
   /**
    * A full database can be drained only if acks can still be written, and no row may go before they are. The room comes
-   * from the unused ends of SQLite's pages: each call rewrites one segment in fewer rows.
+   * from the ballast, and then from the unused ends of SQLite's pages: each call rewrites one segment in fewer rows.
    */
   private makeRoom(): void {
     const problem = `the object's database is full at ${this.size} bytes (SQLITE_FULL)`;
@@ -121,10 +128,24 @@ export class DurableObjectStorage implements Storage {
       foundFullAt.set(this.storage, this.size);
       throw new Error(`${problem}. Set the option 'maxSize' below that, so that publishers are blocked in time.`);
     }
+    if (this.hasTable('leveret_ballast') && this.run('DELETE FROM leveret_ballast RETURNING 1').length > 0) return;
     this.unpacked ??= this.segments();
     const id = this.unpacked.pop()?.id;
     if (id === undefined) throw new Error(`${problem}. Delete other data from it, or move to a larger plan.`);
     this.fits(() => this.pack(id));
+  }
+
+  private addBallast(): void {
+    this.fits(() => {
+      this.run('CREATE TABLE IF NOT EXISTS leveret_ballast (bytes BLOB NOT NULL)');
+      this.run(
+        `INSERT INTO leveret_ballast SELECT zeroblob(${BALLAST}) WHERE NOT EXISTS (SELECT 1 FROM leveret_ballast)`,
+      );
+    });
+  }
+
+  private hasTable(name: string): boolean {
+    return this.run('SELECT 1 FROM sqlite_master WHERE name = ?', name).length > 0;
   }
 
   private pack(segment: number): void {
@@ -147,9 +168,15 @@ export class DurableObjectStorage implements Storage {
     }
   }
 
+  /** Oldest first. It steps from one segment's last row to that of the one before, and reads no other row. */
   private segments(): Segment[] {
-    const query = `SELECT (place >> 32) + ${BIAS} AS id, max((place & 0xffffffff) + length(bytes)) AS size
-                   FROM leveret_journal GROUP BY 1`;
+    const query = `WITH RECURSIVE ends(last) AS (
+                     SELECT max(place) FROM leveret_journal
+                     UNION ALL
+                     SELECT (SELECT max(place) FROM leveret_journal WHERE place < (last >> 32) << 32)
+                     FROM ends WHERE last IS NOT NULL)
+                   SELECT (place >> 32) + ${BIAS} AS id, (place & 0xffffffff) + length(bytes) AS size
+                   FROM ends CROSS JOIN leveret_journal ON place = last ORDER BY id`;
     return this.run(query) as unknown as Segment[];
   }
 
