@@ -44,8 +44,15 @@ export const STILL_OWNER = {
 
 export const SETTINGS = { name: 'leveret_settings', text: `SELECT ${DURABILITY}` };
 
-export const SEGMENTS = `SELECT segment, max(start + length(bytes)) AS size FROM leveret_journal
-  WHERE broker = $1 GROUP BY segment ORDER BY segment`;
+const lastRow = (condition: string): string => `SELECT segment, start + length(bytes) AS size FROM leveret_journal
+  WHERE broker = $1 AND ${condition} ORDER BY segment DESC, start DESC LIMIT 1`;
+
+/** It steps from one segment's last row to that of the one before, and reads no other row. */
+export const SEGMENTS = `WITH RECURSIVE ends AS (
+    (${lastRow('true')})
+    UNION ALL
+    SELECT earlier.* FROM ends, LATERAL (${lastRow('segment < ends.segment')}) AS earlier)
+  SELECT segment, size FROM ends ORDER BY segment`;
 
 /** A change that happens, and returns a row, only in the broker's epoch. The row lock makes the next epoch wait for it. */
 function fenced(name: string, changes: string): { name: string; text: string } {

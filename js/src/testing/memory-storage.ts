@@ -6,6 +6,17 @@ const LAYOUT: Layout = { segmentSize: 4 << 20, sectorSize: 0, reserve: 0 };
 
 const sizeOf = (rows: Row[]): number => (rows.at(-1)?.offset ?? 0) + (rows.at(-1)?.bytes.length ?? 0);
 
+/** How many of the rows start before this offset. */
+function countBefore(rows: Row[], offset: number): number {
+  let [low, high] = [0, rows.length];
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if (rows[middle].offset < offset) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
 /** A storage that lasts as long as this object. Brokers can open it one after another. */
 export class MemoryStorage implements Storage {
   /** What messages call it. */
@@ -38,7 +49,9 @@ export class MemoryStorage implements Storage {
 
   /** Fills `into` from what has been written. */
   async read(segment: number, offset: number, into: Uint8Array): Promise<void> {
-    fillFromRows(into, offset, this.rows(segment));
+    const rows = this.rows(segment);
+    const first = Math.max(countBefore(rows, offset) - 1, 0);
+    fillFromRows(into, offset, rows.slice(first, countBefore(rows, offset + into.length)));
   }
 
   /** Cuts a segment to this size. */
