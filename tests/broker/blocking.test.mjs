@@ -5,7 +5,7 @@ import amqplib from 'amqplib';
 import { until } from '../network/setup.mjs';
 import { into, openBehind, readyCounts } from '../support/backlog.mjs';
 import { onEachEngine } from '../support/broker.mjs';
-import { RESERVE } from '../support/gated-storage.mjs';
+import { GatedStorage, RESERVE } from '../support/gated-storage.mjs';
 import { logEvents, next } from '../support/observe.mjs';
 
 const BODY = Buffer.alloc(10_000);
@@ -40,8 +40,9 @@ async function work(input, output, total = TOTAL) {
 }
 
 onEachEngine((engine) => {
-  async function open(t, client = 'in process') {
-    const opened = await openBehind(t, { engine });
+  /** A backlog takes memory only in a broker that has no storage to spill it to. */
+  async function open(t, client = 'in process', storage = 'memory:') {
+    const opened = await openBehind(t, { engine }, storage);
     for (const queue of ['images', 'results']) await opened.channel.assertQueue(queue);
     const connect = async () => (await CLIENTS[client](opened.broker)).on('error', () => {});
     return { ...opened, connect };
@@ -131,7 +132,7 @@ onEachEngine((engine) => {
       });
 
       test('on a low disk, a worker goes on while the producer is blocked', { timeout: 5000 }, async (t) => {
-        const { storage, connect } = await open(t, client);
+        const { storage, connect } = await open(t, client, new GatedStorage());
         storage.room = RESERVE + 2e6;
         const [producer, worker] = [await connect(), await connect()];
         produce(await producer.createConfirmChannel(), 'images', { persistent: true }).catch(() => {});
@@ -163,7 +164,7 @@ onEachEngine((engine) => {
   });
 
   test('a transaction that is larger than the free disk is refused, and the broker goes on', async (t) => {
-    const { storage, restart } = await open(t);
+    const { storage, restart } = await open(t, 'in process', new GatedStorage());
     storage.room = RESERVE * 1.5;
     const again = await restart();
     again.broker.on('error', () => {});

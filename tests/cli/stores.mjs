@@ -5,7 +5,7 @@ import { Broker } from 'leveret';
 
 export const BODIES = ['first order', 'second order', 'third order'];
 
-export const segmentOf = (folder) => join(folder, '0000000001.journal');
+export const segmentOf = (folder) => join(folder, '0000000002.journal');
 
 /** Leaves a closed store whose queue 'orders' holds the bodies, each in a batch of its own. */
 export async function fill(folder) {

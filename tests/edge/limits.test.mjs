@@ -50,12 +50,13 @@ describe("within production's limits", { timeout: 240_000 }, () => {
   });
 
   // A WebSocket cannot be paused, so all that a client sends arrives in the isolate.
-  for (const [door, login, reason] of [
-    ['login', 'shop:carrots', /Unexpected close/],
-    ['trusted', undefined, /past its memory limit/],
+  for (const [door, login, reason, least] of [
+    ['login', 'shop:carrots', /Unexpected close/, 1],
+    ['trusted', undefined, /past its memory limit/, 16],
   ]) {
     it(`a blocked publisher that keeps sending is stopped (${door})`, { timeout: 90_000 }, async (context) => {
-      const edge = await Edge.during(context, CAPPED);
+      // The database is nearly full, so the first message blocks its publisher, and none can be spilled.
+      const edge = await Edge.during(context, { ...CAPPED, variables: { OTHER_DATA: '950000000' } });
       await edge.call('main', 'setUser', { name: 'shop', password: 'carrots' });
       const connection = await connect(edge.socketUrl('main', door, login));
       const channel = await connection.createChannel();
@@ -68,7 +69,7 @@ describe("within production's limits", { timeout: 240_000 }, () => {
 
       assert.match((await failed).message, reason);
       const [{ ready }] = await edge.call('main', 'queues');
-      assert.ok(ready >= 16 && ready < 40, `the broker runs on, with ${ready} messages`);
+      assert.ok(ready >= least && ready < 40, `the broker runs on, with ${ready} messages`);
     });
   }
 

@@ -92,20 +92,28 @@ onEachEngine((engine) => {
     assert.deepEqual(await readyCounts(after.broker), { wait: 0, work: COUNT });
   });
 
-  test('those for a queue that is not durable wait for memory, and outlast their own queue', async (t) => {
-    const { broker, channel, clock } = await openBehind(t, { engine, memoryLimit: 1 << 18 });
-    await channel.assertQueue('work', { durable: false });
-    await channel.assertQueue('wait', into('work', { messageTtl: 1000, expires: 2000 }));
-    await fill(channel, 'wait');
-    clock.jump(5000);
-    await broker.idle();
-    const { awaitingMemory, memoryUsed } = await broker.stats();
-    assert.deepEqual(await readyCounts(broker), { work: COUNT - awaitingMemory });
-    assert.ok(memoryUsed < 1 << 19);
-    const messages = await receive(channel, 'work', COUNT, { noAck: true });
-    assert.deepEqual(
-      messages.map(({ content }) => Number.parseInt(content, 10)),
-      [...Array(COUNT).keys()],
-    );
-  });
+  for (const [fate, room] of [
+    ['are spilled', 2 ** 40],
+    ['wait for memory on a low disk', RESERVE * 0.4],
+  ]) {
+    test(`those for a queue that is not durable ${fate}, and outlast their own queue`, { timeout: 5000 }, async (t) => {
+      const first = await openBehind(t, { engine, memoryLimit: 1 << 18 });
+      await first.channel.assertQueue('wait', into('work', { messageTtl: 1000, expires: 2000 }));
+      await fill(first.channel, 'wait');
+      first.storage.room = room;
+      const { broker, channel, clock } = await first.restart();
+      await channel.assertQueue('work', { durable: false });
+      clock.jump(5000);
+      await broker.idle();
+      const { awaitingMemory = 0, memoryUsed } = await broker.stats();
+      assert.equal(awaitingMemory > 0, room < RESERVE);
+      assert.deepEqual(await readyCounts(broker), { work: COUNT - awaitingMemory });
+      assert.ok(memoryUsed < 1 << 19);
+      const messages = await receive(channel, 'work', COUNT, { noAck: true });
+      assert.deepEqual(
+        messages.map(({ content }) => Number.parseInt(content, 10)),
+        [...Array(COUNT).keys()],
+      );
+    });
+  }
 });

@@ -1,10 +1,11 @@
 // Stores that are not as they were written.
 import assert from 'node:assert/strict';
 import { existsSync, readFileSync, rmSync, statSync, truncateSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { test } from 'node:test';
 import { Broker } from 'leveret';
 import { onEachEngine } from '../support/broker.mjs';
-import { next } from '../support/observe.mjs';
+import { next, processWarnings, takeAll } from '../support/observe.mjs';
 import {
   numbered,
   numberOf,
@@ -52,6 +53,12 @@ function flipBitOf(store, number) {
   edit(path, (bytes) => bytes.writeUInt8(bytes[offset + 100] ^ 1, offset + 100));
 }
 
+async function takeNumbers(channel) {
+  return (await takeAll(channel, 'jobs')).map((text) => numberOf({ content: Buffer.from(text) }));
+}
+
+const codesOf = (warnings) => warnings.map(({ code }) => code);
+
 async function assertRefusedUnchanged(store, engine, expected) {
   const before = snapshot(store.folder);
   // Twice, since a refusal must let go of the lock.
@@ -67,7 +74,9 @@ onEachEngine((engine) => {
     garbled: (store) => flipBitOf(store, COUNT - 1),
   })) {
     test(`a last batch that is ${how} is cut off and reported, once`, async (t) => {
-      const store = (await filled(t, engine)).store.copy();
+      const { store: live, broker: killed } = await filled(t, engine);
+      await killed.idle();
+      const store = live.copy();
       tear(store);
       const before = snapshot(store.folder);
       const { torn, damage } = await Broker.check(store.location, { engine });
@@ -86,10 +95,14 @@ onEachEngine((engine) => {
   }
 
   const second = (store) => segmentFiles(store.folder)[1];
+  const newest = (store) => segmentFiles(store.folder).at(-1);
   for (const [fault, harm] of Object.entries({
-    'a flipped bit': (store) => flipBitOf(store, 5),
-    'a flipped bit in the last message before a clean close': (store) => flipBitOf(store, COUNT - 1),
-    'a zeroed sector': (store) => edit(second(store), (bytes) => bytes.fill(0, 4096, 8192)),
+    'a flipped bit in the last checkpoint': (store) => {
+      const path = segmentFiles(store.folder).findLast((file) => readFileSync(file).includes('/\x04jobs'));
+      edit(path, (bytes) => bytes.write('J', bytes.lastIndexOf('/\x04jobs') + 2));
+    },
+    'a missing newest segment': (store) => rmSync(newest(store)),
+    'an emptied newest segment': (store) => truncateSync(newest(store), 0),
     'a shortened segment': (store) => truncateSync(second(store), 8192),
     'an emptied segment': (store) => truncateSync(second(store), 0),
     'a missing segment': (store) => rmSync(second(store)),
@@ -104,6 +117,39 @@ onEachEngine((engine) => {
     });
   }
 
+  test('a flipped bit in the last message before a clean close is no torn tail', async (t) => {
+    const store = new Store(t);
+    const { broker, channel } = await store.openJobs(engine);
+    await persist(channel, 'jobs', [body(0)]);
+    await broker.close();
+    flipBitOf(store, 0);
+    await assertRefusedUnchanged(store, engine, { code: 'LEVERET_DAMAGED' });
+  });
+
+  // Opening does not read what lies before the last checkpoint.
+  for (const [fault, harm] of Object.entries({
+    'a flipped bit': (store) => flipBitOf(store, 5),
+    'a zeroed sector at the end of a segment': (store) => {
+      const { path, offset } = findMessage(store, 5);
+      edit(path, (bytes) => bytes.fill(0, offset & ~4095, (offset & ~4095) + 4096));
+    },
+  })) {
+    test(`${fault}, in an old message, is found by a check, and is reported in place of its delivery`, async (t) => {
+      const store = await closed(t, engine);
+      harm(store);
+      const { damage } = await Broker.check(store.location, { engine: other });
+      assert.equal(damage.length, 1);
+      const warnings = processWarnings(t);
+      const { channel } = await store.open(engine);
+      assert.deepEqual(await takeNumbers(channel), range(COUNT).toSpliced(5, 1));
+      assert.deepEqual(codesOf(warnings), ['LEVERET_DAMAGED']);
+      assert.match(
+        warnings[0].text,
+        RegExp(`damaged at segment ${damage[0].segment}, .*leveret check.*leveret salvage`),
+      );
+    });
+  }
+
   test('a newer format is refused, and the folder is unchanged', async (t) => {
     const store = new Store(t);
     await (await store.open(engine)).broker.close();
@@ -111,7 +157,8 @@ onEachEngine((engine) => {
     header.write('LVRT\x03');
     // Its checksum at the start of segment 1.
     header.writeUInt32LE(0x44473c38, 60);
-    writeFileSync(segmentFiles(store.folder)[0], header);
+    rmSync(segmentFiles(store.folder)[0]);
+    writeFileSync(join(store.folder, '0000000001.journal'), header);
     const refusal = { code: 'LEVERET_NEWER_FORMAT', message: /format version 3.*Upgrade Leveret/ };
     await assert.rejects(Broker.check(store.location, { engine }), refusal);
     await assertRefusedUnchanged(store, engine, refusal);
@@ -123,14 +170,15 @@ onEachEngine((engine) => {
     await assertRefusedUnchanged(store, engine, /format version 3.* newer Leveret/);
   });
 
-  test('damage that appears while the broker runs stops it, and is not delivered', async (t) => {
+  test('damage that appears while the broker runs is reported and not delivered, and the broker goes on', async (t) => {
     const store = await closed(t, engine);
-    const { broker, connection, channel } = await store.open(other);
-    connection.on('error', () => {});
-    const failed = next(broker, 'error');
+    const warnings = processWarnings(t);
+    const { channel } = await store.open(other);
     flipBitOf(store, 0);
-    await assert.rejects(channel.get('jobs'));
-    assert.match((await failed)[0].message, /damaged at segment 1/);
+    await persist(channel, 'jobs', [body(COUNT)]);
+    assert.deepEqual(await takeNumbers(channel), range(COUNT, 1));
+    assert.deepEqual(codesOf(warnings), ['LEVERET_DAMAGED']);
+    assert.match(warnings[0].text, /damaged at segment 2/);
   });
 
   test('check counts a whole store, tells its progress and changes nothing', async (t) => {

@@ -8,7 +8,7 @@ import { Broker } from 'leveret';
 import { bodyOf, next } from '../support/observe.mjs';
 import { programArguments, root, runNode, runProgram } from '../support/program.mjs';
 import { FileStorage } from './file-storage.mjs';
-import { numbered, persist, range, Store, segmentFiles, shrinkSegments, snapshot } from './store.mjs';
+import { markerFiles, numbered, persist, range, Store, segmentFiles, shrinkSegments, snapshot } from './store.mjs';
 
 const ADDON = join(root, `dist/leveret.${process.platform}-${process.arch}.node`);
 const ON_LINUX = { skip: process.platform !== 'linux' && 'only Linux locks through the addon' };
@@ -40,7 +40,8 @@ for (const [loss, cause, lose] of [
   ['newest segment is deleted', /journal was deleted/, (folder) => fs.rmSync(newestOf(folder))],
   ['newest segment is replaced', /journal was replaced/, (folder) => replaceWithCopy(newestOf(folder))],
   ['newest segment is overwritten', /journal was overwritten/, (folder) => fs.writeFileSync(newestOf(folder), 'x')],
-  ['oldest segment is deleted', /01\.journal was deleted/, (folder) => fs.rmSync(segmentFiles(folder)[0])],
+  ['oldest segment is deleted', /02\.journal was deleted/, (folder) => fs.rmSync(segmentFiles(folder)[0])],
+  ['marker is deleted', /journal was deleted/, (folder) => fs.rmSync(markerFiles(folder).at(-1))],
 ]) {
   test(`a broker whose ${loss} confirms nothing more, and says why`, async (t) => {
     t.after(shrinkSegments(16 << 10));
@@ -176,7 +177,7 @@ describe('where the lock is not exclusive', ON_LINUX, () => {
         await work(first, declared).catch(() => first.broker.close().catch(() => {}));
         undo();
         if (!left) {
-          assert.doesNotMatch(segmentFiles(store.folder)[0], /01\.journal/, 'the work removes a segment');
+          assert.doesNotMatch(segmentFiles(store.folder)[0], /02\.journal/, 'the work removes a segment');
           break;
         }
         assert.deepEqual(snapshot(store.folder), left, `the first changed the folder after call ${count}`);
@@ -204,7 +205,7 @@ test("a killed broker's store opens on a disk with no room to copy its newest se
   await persist((await store.openJobs()).channel, 'jobs', ['a']);
   const killed = store.copy();
   assert.deepEqual((await runProgram(openWhenFull, killed.location)).lines, ['1']);
-  assert.deepEqual(Object.keys(snapshot(killed.folder)).sort(), ['0000000001.journal', 'lock']);
+  assert.deepEqual(Object.keys(snapshot(killed.folder)).sort(), ['0000000001.journal', '0000000002.journal', 'lock']);
 });
 
 describe('a folder is left exactly as it was', () => {

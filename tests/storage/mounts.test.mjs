@@ -96,7 +96,7 @@ test("on macOS every sync is Node's, which copes with a disk that cannot be told
 function withBadSector({ folder }, bad, code = 'EIO') {
   const storage = new FileStorage(folder);
   storage.read = async (segment, offset, into) => {
-    if (offset < bad + 4096 && bad < offset + into.length) throw systemError(code);
+    if (segment === 2 && offset < bad + 4096 && bad < offset + into.length) throw systemError(code);
     await FileStorage.prototype.read.call(storage, segment, offset, into);
   };
   return storage;
@@ -115,7 +115,7 @@ onEachEngine((engine) => {
       const before = snapshot(store.folder);
       const offset = fs.readFileSync(segmentFiles(store.folder)[0]).indexOf(numbered(lost)) & ~4095;
 
-      const damage = [{ segment: 1, offset, length: 4096, problem: 'the disk cannot read it (EIO)' }];
+      const damage = [{ segment: 2, offset, length: 4096, problem: 'the disk cannot read it (EIO)' }];
       const found = { wasClean: false, queues: 1, messages: 4, damage };
       assert.deepEqual(await Broker.check(withBadSector(store, offset), { engine }), found);
       assert.deepEqual(await Broker.salvage(withBadSector(store, offset), target.location, { engine }), found);

@@ -36,14 +36,24 @@ export function shrinkSegments(size) {
   return () => Object.assign(fs, { statfsSync });
 }
 
-export function segmentFiles(folder) {
+function journalFiles(folder) {
   const names = fs.readdirSync(folder).filter((name) => name.endsWith('.journal'));
   return names.sort().map((name) => join(folder, name));
 }
 
-/** Every file's bytes, by name. */
+/** The broker may remove a file at any moment. */
+const sizeOf = (path) => fs.statSync(path, { throwIfNoEntry: false })?.size ?? 0;
+const isMarker = (path) => /[13579]\.journal$/.test(path) && sizeOf(path) <= 8;
+
+/** The files that hold batches, oldest first. */
+export const segmentFiles = (folder) => journalFiles(folder).filter((path) => !isMarker(path));
+
+export const markerFiles = (folder) => journalFiles(folder).filter(isMarker);
+
+/** Every file's bytes, by name. A folder, such as the one for a segment that is being removed, gives its own snapshot. */
 export function snapshot(folder) {
-  return Object.fromEntries(fs.readdirSync(folder).map((name) => [name, fs.readFileSync(join(folder, name))]));
+  const contentOf = (path) => (fs.statSync(path).isDirectory() ? snapshot(path) : fs.readFileSync(path));
+  return Object.fromEntries(fs.readdirSync(folder).map((name) => [name, contentOf(join(folder, name))]));
 }
 
 /** A folder for a store, which ends with the test, as do the brokers opened on it. */

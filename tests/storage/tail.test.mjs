@@ -17,10 +17,10 @@ async function publishedSingly(t, engine, count, size) {
   return { store, broker };
 }
 
-/** Garbles the first write to segment 1, as a power cut would. */
+/** Garbles the first write to the first segment, as a power cut would. */
 class GarblingStorage extends FileStorage {
   async write(segment, offset, bytes) {
-    if (segment !== 1) return super.write(segment, offset, bytes);
+    if (segment !== 2) return super.write(segment, offset, bytes);
     await super.write(segment, offset, Buffer.alloc(bytes.length, 'garbage'));
     throw new Error('the power is cut');
   }
