@@ -15,7 +15,7 @@ export type { DeliverContext, PublishContext } from './client/diagnostics';
 export { IllegalOperationError } from './client/errors';
 export { connect } from './connect';
 export type { EngineName } from './host/engine';
-export type { Flaw, StoreReport } from './host/recovery';
+export type { Flaw, OnProgress, StoreReport } from './host/recovery';
 export type {
   BrokerStats,
   Drop,

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { spawnSync } from 'node:child_process';
-import { appendFileSync, readdirSync, readFileSync, realpathSync, writeFileSync } from 'node:fs';
+import { appendFileSync, cpSync, readdirSync, readFileSync, realpathSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, it } from 'node:test';
 import { Broker } from 'leveret';
@@ -110,6 +110,19 @@ describe('leveret', () => {
     const { stderr } = leveret(['check', folder], { nodeArgs, env: { TERM: 'xterm' } });
     assert.equal(stderr, '\r\x1b[KChecking: 100% of 1 MiB\r\x1b[K');
   });
+
+  it('shows the progress of opening an old store', (t) => {
+    const parent = scratchFolder(t);
+    const [folder, preload] = ['data', 'slow.cjs'].map((name) => join(parent, name));
+    cpSync(join(root, 'tests/storage/golden/v1-closed'), folder, { recursive: true });
+    writeFileSync(preload, 'let now = 0; performance.now = () => (now += 1000); process.stderr.isTTY = true;');
+    const options = { nodeArgs: ['--require', preload], env: { TERM: 'xterm' } };
+    assert.match(leveret(['queues', '--data', folder], options).stderr, /Opening: 100% of 1 MiB/);
+    // The fault in this file ends the server once it has opened the store.
+    writeFileSync(join(parent, 'faulty.json'), '{"queues": 1}');
+    const served = leveret(['serve', '--data', folder, '--definitions', join(parent, 'faulty.json')], options);
+    assert.match(served.stderr, /Opening: 100% of 1 MiB/);
+  });
 });
 
 describe('leveret check', () => {
@@ -132,7 +145,7 @@ describe('leveret check', () => {
     appendFileSync(segmentOf(folder), 'half a write');
     const { status, stdout } = leveret(['check', folder]);
     assert.equal(status, 0);
-    assert.match(stdout, /^Torn tail at segment 1, .*\(12 bytes\)\n.* is sound: 3 messages.*\nIt was not closed/);
+    assert.match(stdout, /^Torn tail at segment 2, .*\(12 bytes\)\n.* is sound: 3 messages.*\nIt was not closed/);
   });
 
   it('names damage, exits with 1, and changes nothing', async (t) => {
@@ -141,7 +154,7 @@ describe('leveret check', () => {
     const before = filesOf(folder);
     const { status, stdout } = leveret(['check', folder]);
     assert.equal(status, 1);
-    assert.match(stdout, /^Damage at segment 1, offset \d+: .*checksum.*\n.* is damaged/);
+    assert.match(stdout, /^Damage at segment 2, offset \d+: .*checksum.*\n.* is damaged/);
     const json = leveret(['check', folder, '--json']);
     assert.deepEqual([json.status, JSON.parse(json.stdout).damage.length], [1, 1]);
     assert.deepEqual(filesOf(folder), before);

@@ -4,6 +4,7 @@ import * as http from 'node:http';
 import * as https from 'node:https';
 import { buffer } from 'node:stream/consumers';
 import { Broker } from '../broker/broker';
+import type { BrokerOptions } from '../broker/options';
 import { GUEST } from '../client/credentials';
 import { toError } from '../common/thrown';
 import { Caller } from '../node/http/caller';
@@ -91,18 +92,18 @@ function loginAdvice({ options }: Call): string {
 
 type Access = Pick<Request, 'creates' | 'isReadOnly'>;
 
-async function openStore(operand: string, { creates, isReadOnly }: Access): Promise<Broker> {
+async function openStore(operand: string, { creates, isReadOnly }: Access, opening: BrokerOptions): Promise<Broker> {
   const readOnly = new ReadOnlyStorage(toStorage(operand));
-  if (isReadOnly) return Broker.openInternally(readOnly, {}, { isFrozen: true });
+  if (isReadOnly) return Broker.openInternally(readOnly, opening, { isFrozen: true });
   // A mistyped path must not become an empty store.
   if (!creates) await readOnly.open().then(() => readOnly.close());
-  return Broker.open(toLocation(operand));
+  return Broker.open(toLocation(operand), opening);
 }
 
-async function askStore({ options }: Call, { method, path, body }: Encoded, access: Access): Promise<Reply> {
+async function askStore({ options, terminal }: Call, { method, path, body }: Encoded, access: Access): Promise<Reply> {
   const stray = Object.keys(SERVER_OPTIONS).find((name) => options[name] !== undefined);
   if (stray) throw new UsageError(`--${stray} is for a running broker, so it cannot go with --data`);
-  const broker = await openStore(options.data as string, access);
+  const broker = await openStore(options.data as string, access, { onProgress: terminal.progress('Opening') });
   try {
     const caller = new Caller(broker, { name: GUEST, tags: ['administrator'] }, true);
     return await runRoute(findRoute(method, path, ROUTES), { broker, caller, body });

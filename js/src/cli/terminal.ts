@@ -23,6 +23,8 @@ const canRedraw = (): boolean => process.stderr.isTTY && process.env.TERM !== 'd
 
 export class Terminal {
   private showsProgress = false;
+  /** Whether `progress` has drawn its line since `during` last had a turn. */
+  private hasProgressed = false;
 
   constructor(private readonly isJson: boolean) {}
 
@@ -53,15 +55,20 @@ export class Terminal {
       if (performance.now() - drawnAt < REDRAW_INTERVAL) return;
       drawnAt = performance.now();
       const share = `${Math.floor((done / total) * 100)}% of ${grouped(Math.ceil(total / 2 ** 20))} MiB`;
+      this.hasProgressed = true;
       this.redraw(`${label}: ${share}`);
     };
   }
 
-  /** Like `progress`, for work whose size is not known: it shows the time taken. */
+  /** Like `progress`, for work whose size is not known: it shows the time taken, unless a part shows its progress. */
   during<Result>(label: string, work: Promise<Result>): Promise<Result> {
     if (!canRedraw()) return work;
     let seconds = 0;
-    const timer = setInterval(() => this.redraw(`${label}: ${++seconds} s`), 1000);
+    const timer = setInterval(() => {
+      seconds++;
+      if (!this.hasProgressed) this.redraw(`${label}: ${seconds} s`);
+      this.hasProgressed = false;
+    }, 1000);
     return work.finally(() => clearInterval(timer));
   }
 

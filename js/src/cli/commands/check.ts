@@ -10,7 +10,7 @@ export const check: Command = {
   summary: 'Say what a store holds, and what is damaged',
   details: [
     'Reads the whole journal and changes none of it. No broker may have the store open.',
-    'Exits with 0 if the store can be opened, and with 1 if it is damaged.',
+    'Exits with 0 if the store is sound, and with 1 if it is damaged.',
   ],
 
   async run({ operands: [location], terminal }) {
@@ -23,7 +23,7 @@ export const check: Command = {
 
 function verdict(name: string, found: StoreReport): string[] {
   if (found.damage.length > 0) {
-    return [`${name} is damaged, and will not open.`, "'leveret salvage FROM TO' copies what is whole to a new place."];
+    return [`${name} is damaged.`, "'leveret salvage FROM TO' copies what is whole to a new place."];
   }
   const lines = [`${name} is sound: ${describeContents(found)}.`];
   if (!found.wasClean) lines.push('It was not closed, so its messages will come back marked as redelivered.');

@@ -65,7 +65,8 @@ export const serve: Command = {
     const file = fileOf(options, 'definitions');
     const definitions = file && (await checkSyntax(readDefinitions(file)));
 
-    const opening = openOrTakeOver(location, brokerOptionsOf(options), { terminal, signals: SIGNALS });
+    const brokerOptions = { ...brokerOptionsOf(options), onProgress: terminal.progress('Opening') };
+    const opening = openOrTakeOver(location, brokerOptions, { terminal, signals: SIGNALS });
     const broker = await terminal.during('Opening', opening).catch((error) => {
       throw error.code === 'LEVERET_BAD_OPTION' ? new UsageError(error.message) : error;
     });
