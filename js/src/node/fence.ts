@@ -161,11 +161,15 @@ export class Fence {
     await deleteAll(this.folder, [`${this.name}.new`, `${this.name}.old`, this.name]);
   }
 
-  /** Runs a change and records the folder's new change time, so that it does not trigger a check of every segment. */
-  private changeFolder<Result>(change: () => Result): Result {
-    const result = change();
+  /** Records the folder's change time, so that only a later change triggers a check of every segment. */
+  acceptFolder(): void {
     this.folderStamp = statOf(this.folder)?.ctimeNs;
     this.changedAt = elapsed();
+  }
+
+  private changeFolder<Result>(change: () => Result): Result {
+    const result = change();
+    this.acceptFolder();
     return result;
   }
 }

@@ -18,6 +18,7 @@ import {
   syncFolderNow,
   writeAll,
   writeAllSync,
+  ZEROS_AHEAD,
 } from './folder-files';
 import { lockExisting, lockFolder, lockFolderToRead } from './folder-lock';
 import { elapsed } from './real-time';
@@ -35,7 +36,6 @@ const SHORT_WRITE = 16 << 10;
 const STREAK = 16;
 /** In milliseconds. */
 const SIZE_CHECK_INTERVAL = 10;
-const ZEROS_AHEAD = 1 << 20;
 /** Reads that run at once. Each holds a descriptor, and more would only queue for Node's threads, ahead of syncs. */
 const MOST_READS = 8;
 

@@ -1,6 +1,6 @@
 // The names of the files in a store's folder, and the plain calls on them.
 import * as fs from 'node:fs';
-import { dirname, join } from 'node:path';
+import { dirname, sep } from 'node:path';
 import { promisify } from 'node:util';
 import type { Segment } from '../storage/storage';
 import { withDescriptors, withFile } from './descriptors';
@@ -13,6 +13,11 @@ const fsync = promisify(fs.fsync);
 export const LOCK_FILE = 'lock';
 const OWNER_FILE = /^owner-[0-9a-f]{16}$/;
 const SEGMENT_FILE = /^\d{10}\.journal$/;
+/** The files that a broker may still write to: the spare, the last two segments, and the marker between them. */
+const CHANGING = 4;
+
+/** The most zeros that are laid ahead of the journal's end. */
+export const ZEROS_AHEAD = 1 << 20;
 
 export const segmentName = (segment: number): string => `${String(segment).padStart(10, '0')}.journal`;
 
@@ -24,13 +29,18 @@ export interface Listing {
   owners: string[];
 }
 
-export async function listFolder(folder: string): Promise<Listing> {
+/** A broker adds and removes files, but changes only the newest few. So the others' sizes can come from `earlier`. */
+export async function listFolder(folder: string, earlier?: Listing): Promise<Listing> {
   const names = (await withDescriptors(() => fs.readdirSync(folder))).sort();
+  const settled = new Map(earlier?.segments.slice(0, -CHANGING).map((segment) => [segment.id, segment]));
   const segments = names
     .filter((name) => SEGMENT_FILE.test(name))
     .flatMap((name) => {
-      const stats = fs.statSync(join(folder, name), { throwIfNoEntry: false });
-      return stats ? { id: Number.parseInt(name, 10), size: stats.size, modified: stats.mtimeMs } : [];
+      const id = Number.parseInt(name, 10);
+      const known = settled.get(id);
+      if (known) return known;
+      const stats = fs.statSync(`${folder}${sep}${name}`, { throwIfNoEntry: false });
+      return stats ? { id, size: stats.size, modified: stats.mtimeMs } : [];
     });
   return { segments, owners: names.filter((name) => OWNER_FILE.test(name)) };
 }
