@@ -3,15 +3,14 @@ import { existsSync, readFileSync } from 'node:fs';
 import { inOwnProcess } from './cell.mjs';
 import { folderSize, withFolder } from './disk.mjs';
 import { SIDES } from './sides.mjs';
-import { drain, fill, PERSISTENT, publishAll, SIZE, secondsOf } from './stored.mjs';
+import { drain, fill, PERSISTENT, SIZE, secondsOf } from './stored.mjs';
 import { grouped, megabytes, printTable } from './table.mjs';
 import { holds } from './wide/workloads.mjs';
-import { body, durable } from './workloads.mjs';
+import { durable } from './workloads.mjs';
 
 const COUNTERS = '/proc/self/io';
-/** Milliseconds between looks at the folder's size. */
+/** Milliseconds between looks at the folder's size, and between the slow queue's messages. */
 const TICK = 20;
-const SLOW_EVERY = 500;
 const NOTE = Buffer.alloc(100);
 
 async function fillAndDrain(connection, { count }) {
@@ -22,13 +21,15 @@ async function fillAndDrain(connection, { count }) {
 /** The slow queue has no consumer, so a little of every segment stays live. Its bytes are too few to count. */
 async function slowBesideBusy(connection, { count, size }) {
   const channel = await connection.createChannel();
-  for (const queue of ['busy', 'slow']) await channel.assertQueue(queue);
-  const send = (publisher, n) => {
-    if (n % SLOW_EVERY === 0) publisher.sendToQueue('slow', NOTE, PERSISTENT);
-    return publisher.sendToQueue('busy', body(n, size), PERSISTENT);
-  };
-  await Promise.all([drain(connection, 'busy', count, size), publishAll(connection, count, send)]);
-  await holds(channel, 'slow', Math.ceil(count / SLOW_EVERY));
+  await channel.assertQueue('slow');
+  let notes = 0;
+  const sending = setInterval(() => {
+    channel.sendToQueue('slow', NOTE, PERSISTENT);
+    notes++;
+  }, TICK);
+  await durable(connection, { count, size, ahead: 200 });
+  clearInterval(sending);
+  await holds(channel, 'slow', notes);
 }
 
 export const WRITES = {

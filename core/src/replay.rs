@@ -59,6 +59,7 @@ pub struct ReplayReport {
 #[derive(Debug)]
 pub struct Replay {
     request: ReplayRequest,
+    source: Option<QueueId>,
     /// Later messages are left alone, so that those which die again do not keep the replay going.
     last_id: Option<RecordId>,
     passed_over: IdSet<RecordId>,
@@ -76,7 +77,7 @@ enum Verdict {
 impl Replay {
     /// One that has not started.
     pub fn new(request: ReplayRequest) -> Self {
-        Self { request, last_id: None, passed_over: IdSet::default(), report: ReplayReport::default() }
+        Self { request, source: None, last_id: None, passed_over: IdSet::default(), report: ReplayReport::default() }
     }
 
     /// How many messages it has moved or passed over so far.
@@ -92,8 +93,11 @@ impl Replay {
     #[cold]
     pub(crate) fn advance(&mut self, parts: &mut Dispatcher) -> Result<Progress, Error> {
         let source = match self.find_source(parts) {
-            Err(error) if self.last_id.is_some() => return Ok(self.stop(error.detail())),
-            found => found?,
+            Err(error) if self.last_id.is_some() => {
+                self.source.into_iter().for_each(|source| parts.containers.queues.end_inspection(source));
+                return Ok(self.stop(error.detail()));
+            }
+            found => *self.source.insert(found?),
         };
         let progress = self.advance_in(source, parts);
         if progress == Progress::Done {
@@ -118,7 +122,7 @@ impl Replay {
         // Later messages can stand ahead of those that it is after, and it does not look past more than so many.
         let ahead = || queues[source].ready_messages().take(2 * MOST_REPLAYED as usize).count() as u32;
         let wanted = if batch.len() < BATCH { ahead() + 1 } else { 0 };
-        let is_all = queues.inspect(source, wanted, cx) && batch.len() < BATCH;
+        let is_all = queues.inspect(source, (wanted, u64::MAX), cx) && batch.len() < BATCH;
         let mut progress = if is_all { Progress::Done } else { Progress::Later };
         for (index, &queued) in batch.iter().enumerate() {
             if self.report.replayed >= self.request.count {

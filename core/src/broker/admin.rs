@@ -70,8 +70,8 @@ impl Broker {
         self.step(now, out, |parts| replay.advance(parts))
     }
 
-    /// Brings the entries of a queue's first `count` messages into memory, for [`peek`](Self::peek). After
-    /// [`Progress::Later`], call it again when pages have been loaded, until it is done.
+    /// Brings the entries of a queue's first messages into memory for [`peek`](Self::peek), until there are `count`
+    /// or their bodies come to `bytes`. After [`Progress::Later`], call it again when pages have been loaded, until it is done.
     ///
     /// # Errors
     /// There is no such queue.
@@ -79,11 +79,11 @@ impl Broker {
         &mut self,
         vhost: &BStr,
         queue: &BStr,
-        count: u32,
+        (count, bytes): (u32, u64),
         out: &mut dyn Effects,
     ) -> Result<Progress, Error> {
         let (id, mut parts) = (self.find_queue(vhost, queue)?, self.lend(self.now, out));
-        if !parts.containers.queues.inspect(id, count, &mut parts.cx) {
+        if !parts.containers.queues.inspect(id, (count, bytes), &mut parts.cx) {
             return Ok(Progress::Later);
         }
         parts.containers.queues.end_inspection(id);

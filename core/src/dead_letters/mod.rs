@@ -44,11 +44,13 @@ impl Forwarder<'_, '_> {
                 break;
             }
             if !self.cx.store.is_loaded(&first.queued.entry) {
-                // Delays end in another order than their messages were written in. The more of them are read at once,
-                // the closer together they lie.
-                let store = &mut *self.cx.store;
-                let window = if first.source.is_delay() { store.cache_left() / 2 } else { store.read_window() };
-                store.read_ahead(&mut self.cx.unrouted.letters(id).map(|it| it.queued.entry), window, self.cx.out);
+                if !self.cx.store.is_requested(&first.queued.entry) {
+                    // Delays end in another order than their messages were written in. The more of them are read at
+                    // once, the closer together they lie.
+                    let (store, is_delay) = (&mut *self.cx.store, first.source.is_delay());
+                    let window = if is_delay { store.cache_left() / 4 * 3 } else { store.read_window() };
+                    store.read_ahead(&mut self.cx.unrouted.letters(id).map(|it| it.queued.entry), window, self.cx.out);
+                }
                 self.cx.unrouted.await_read(id);
                 break;
             }

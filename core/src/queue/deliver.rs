@@ -23,6 +23,7 @@ impl Queues {
     }
 
     /// As [`serve`](Self::serve), for a call that wakes any number of queues.
+    #[inline]
     pub fn serve_unless_overdrawn(&mut self, id: QueueId, cx: &mut Context) {
         self.queues[id].offered_at = cx.now.monotonic;
         self.resume_unless_overdrawn(id, cx);
@@ -39,6 +40,7 @@ impl Queues {
     }
 
     /// Delivers, expires and trims until there is nothing left to do or the budget is spent.
+    #[inline]
     pub fn resume(&mut self, id: QueueId, cx: &mut Context) {
         let queue = &self.queues[id];
         if queue.is_taking_back() && (queue.settling > 0 || !self.admit_latecomers(id, cx)) {

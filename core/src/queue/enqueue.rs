@@ -11,6 +11,9 @@ use crate::store::{Copies, Deliveries, Page, QueuedMessage};
 use crate::time::{Micros, NEVER};
 use crate::unrouted::DeadLetter;
 
+/// AMQP counts a queue's messages in 32 bits. This leaves room for those that come back.
+const LONGEST_QUEUE: u32 = 4_000_000_000;
+
 impl Queues {
     /// False if the queue refuses the message. A dead letter has no `publisher`.
     #[inline(always)]
@@ -110,6 +113,9 @@ impl Queues {
     #[inline(always)]
     fn refuses(&self, id: QueueId, size: u32, publisher: Option<ChannelId>, cx: &mut Context) -> bool {
         let queue = &self.queues[id];
+        if queue.ready.len() >= LONGEST_QUEUE {
+            return true;
+        }
         if queue.definition.settings.overflow == Overflow::DropHead
             || queue.definition.kind().refusal() == Refusal::AtTheLimit
         {

@@ -138,9 +138,15 @@ impl Level {
         self.push_chunk(Chunk::Page(page, VecDeque::new()));
     }
 
+    fn drop_empty_tail(&mut self) {
+        if self.fresh.back().is_some_and(|chunk| chunk.first().is_none()) {
+            self.fresh.pop_back();
+        }
+    }
+
     fn push_chunk(&mut self, chunk: Chunk) {
         self.unloaded_run = 0;
-        self.fresh.pop_back_if(|chunk| chunk.first().is_none());
+        self.drop_empty_tail();
         self.fresh.push_back(chunk);
     }
 
@@ -161,6 +167,7 @@ impl Level {
         }
     }
 
+    #[inline]
     pub fn put_back(&mut self, queued: QueuedMessage, position: u64) {
         self.returned.insert((position, queued.entry.id), queued);
     }
@@ -216,10 +223,10 @@ impl Level {
         let mut tail = Vec::new();
         while tail.len() < self.unloaded_run as usize
             && let Some(Chunk::Entries(chunk)) = self.fresh.back_mut()
-            && let Some(entry) = chunk.pop_back_if(|entry| entry.body.handle().is_none())
+            && chunk.back().is_some_and(|entry| entry.body.handle().is_none())
         {
-            tail.push(entry);
-            self.fresh.pop_back_if(|chunk| chunk.first().is_none());
+            tail.extend(chunk.pop_back());
+            self.drop_empty_tail();
         }
         tail.reverse();
         self.unloaded_run = 0;

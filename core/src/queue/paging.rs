@@ -55,7 +55,7 @@ impl Queues {
             queue.read_again_in = count.div_ceil(2);
             queue.window_doublings = (queue.window_doublings + u8::from(count > 0)).min(16);
             if !is_enough && count < queue.ready.len() {
-                self.request_pages(id, count + 1, cx);
+                self.request_pages(id, (count + 1, u64::MAX), cx);
             }
         }
         if !is_loaded {
@@ -69,9 +69,9 @@ impl Queues {
         is_loaded
     }
 
-    /// Asks for the pages that hold any of the queue's first `count` messages. False if there are none.
-    fn request_pages(&mut self, id: QueueId, count: u32, cx: &mut Context) -> bool {
-        let has_pages = self.queues[id].ready.request_pages(count, cx.store, cx.out);
+    /// Asks for the pages that hold any of the queue's first messages. False if there are none.
+    fn request_pages(&mut self, id: QueueId, most: (u32, u64), cx: &mut Context) -> bool {
+        let has_pages = self.queues[id].ready.request_pages(most, cx.store, cx.out);
         if has_pages {
             self.awaiting_pages.insert(id);
         }
@@ -83,16 +83,16 @@ impl Queues {
     pub(super) fn await_head_page(&mut self, id: QueueId, cx: &mut Context) {
         let queue = &mut self.queues[id];
         queue.window_doublings = (queue.window_doublings + 1).min(16);
-        self.request_pages(id, 1, cx);
+        self.request_pages(id, (1, u64::MAX), cx);
         self.awaiting_read.insert(id);
     }
 
-    /// Whether the entries of the queue's first `count` messages are in memory. If not, they are being read. Either way
-    /// they stay there until [`end_inspection`](Self::end_inspection).
-    pub fn inspect(&mut self, id: QueueId, count: u32, cx: &mut Context) -> bool {
+    /// Whether the entries of the queue's first messages are in memory, up to so many and so many bytes. If not, they
+    /// are being read. Either way they stay there until [`end_inspection`](Self::end_inspection).
+    pub fn inspect(&mut self, id: QueueId, most: (u32, u64), cx: &mut Context) -> bool {
         self.queues[id].is_inspected = true;
         self.take_pages(id, cx);
-        self.queues[id].ready.on_disk() == 0 || !self.request_pages(id, count, cx)
+        self.queues[id].ready.on_disk() == 0 || !self.request_pages(id, most, cx)
     }
 
     pub fn end_inspection(&mut self, id: QueueId) {

@@ -98,6 +98,7 @@ impl Ready {
     }
 
     /// Puts back a message that has been delivered, at a level and a position.
+    #[inline]
     pub fn put_back(&mut self, queued: QueuedMessage, (level, position): (u8, u64), size: u32) {
         self.add(queued.entry, level, size).put_back(QueuedMessage { level, ..queued }, position);
     }
@@ -194,17 +195,19 @@ impl Ready {
         self.levels[self.next_level()?].head_page()
     }
 
-    /// Asks for the pages that hold any of the first `count` messages. False if there are none.
-    pub fn request_pages(&mut self, count: u32, store: &mut Store, out: Out) -> bool {
-        let (mut left, mut pages) = (count, Vec::new());
+    /// Asks for the pages that hold any of the first messages, up to so many and so many bytes. False if there are none.
+    pub fn request_pages(&mut self, (mut count, mut bytes): (u32, u64), store: &mut Store, out: Out) -> bool {
+        let mut pages = Vec::new();
         for item in self.items() {
-            if left == 0 {
-                break;
-            }
-            left = left.saturating_sub(if let Item::Page(page) = item { page.len } else { 1 });
-            if let Item::Page(page) = item {
-                pages.push(page.id);
-            }
+            let (len, size) = match item {
+                _ if count == 0 || bytes == 0 => break,
+                Item::Message(queued) => (1, store.body_size(&queued.entry).into()),
+                Item::Page(page) => {
+                    pages.push(page.id);
+                    (page.len, page.bytes)
+                }
+            };
+            (count, bytes) = (count.saturating_sub(len), bytes.saturating_sub(size));
         }
         self.requested.extend(pages.iter().filter(|&&id| store.request_page(id, out)));
         !pages.is_empty()
@@ -264,7 +267,7 @@ impl Backlog for Ready {
     fn prepare(&mut self, account: AccountId, store: &mut Store, out: Out) -> bool {
         if self.head_page().is_some() {
             self.take_pages(usize::MAX, &mut Paging { store, account, out });
-            self.request_pages(2 * store.page_size(), store, out);
+            self.request_pages((2 * store.page_size(), u64::MAX), store, out);
         }
         self.head_page().is_none()
     }

@@ -24,6 +24,7 @@ impl Queues {
         cx.budget.spend(cx.store.body_size(&queued.entry) as usize + DELIVERY_COST);
     }
 
+    #[inline]
     pub(super) fn send(&mut self, id: ConsumerId, mut queued: QueuedMessage, cx: &mut Context) {
         if cx.observer.is_tracing() {
             self.trace(LifeEvent::Delivered, id, queued.entry, cx);

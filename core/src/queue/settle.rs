@@ -127,6 +127,7 @@ impl Queues {
         self.evict(id, DeadLetter { queued, reason, died_at: cx.now.monotonic, source }, cx);
     }
 
+    #[inline]
     fn put_back(&mut self, consumer_id: ConsumerId, mut queued: QueuedMessage, outcome: Outcome, cx: &mut Context) {
         let consumer = &self.consumers[consumer_id];
         let queue = &mut self.queues[consumer.queue];

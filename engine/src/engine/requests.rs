@@ -109,7 +109,9 @@ impl Engine {
 
     pub(super) fn begin_peek(&mut self, request: PeekRequest) -> Result<(), RequestError> {
         let (vhost, queue, (mut protocol, _)) = (BStr::new(&request.vhost), BStr::new(&request.queue), self.lend());
-        if protocol.broker.prepare_peek(vhost, queue, request.limit, &mut protocol.out)? == Progress::Later {
+        if protocol.broker.prepare_peek(vhost, queue, (request.limit, Listing::MOST_BYTES), &mut protocol.out)?
+            == Progress::Later
+        {
             self.listing = Listing::default();
             self.listing.postponed = Some(request);
         } else {

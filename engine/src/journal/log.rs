@@ -116,9 +116,8 @@ impl Log {
 
     /// False if this is not the change that is under way.
     pub fn finish_change(&mut self, done: Operation) -> bool {
-        let Some(change) = self.changes.pop_front_if(|change| self.is_changing && change.operation == done) else {
-            return false;
-        };
+        let is_next = self.is_changing && self.changes.front().is_some_and(|change| change.operation == done);
+        let Some(change) = is_next.then(|| self.changes.pop_front()).flatten() else { return false };
         self.is_changing = false;
         self.durable = change.completes.unwrap_or(self.durable);
         if (self.reusable_buffer.capacity()..=LARGEST_REUSED).contains(&change.bytes.capacity()) {

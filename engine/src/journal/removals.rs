@@ -33,7 +33,9 @@ impl Removals {
     }
 
     pub fn finish(&mut self, writer: &mut Writer) {
-        if let Some((segment, _)) = self.doomed.pop_front_if(|_| std::mem::take(&mut self.is_removing)) {
+        if std::mem::take(&mut self.is_removing)
+            && let Some((segment, _)) = self.doomed.pop_front()
+        {
             writer.catalog.segments.all.remove(&segment);
         }
     }

@@ -6,9 +6,6 @@ use indexmap::IndexMap;
 use leveret_core::{Micros, RecordId, WaitingInfo};
 use rustc_hash::FxBuildHasher;
 
-/// A list ends once its bodies take this many bytes.
-const LONGEST_LIST: u64 = 256 << 20;
-
 #[derive(Default)]
 pub(crate) struct Listing {
     now: Micros,
@@ -21,9 +18,12 @@ pub(crate) struct Listing {
 }
 
 impl Listing {
+    /// A list ends once its bodies take this many bytes.
+    pub const MOST_BYTES: u64 = 256 << 20;
+
     pub fn of(messages: &mut dyn Iterator<Item = (WaitingInfo, Option<DeliveryReport>)>, now: Micros) -> Self {
         let (mut listing, mut bytes) = (Self { now, ..Self::default() }, 0);
-        while bytes < LONGEST_LIST
+        while bytes < Self::MOST_BYTES
             && let Some((info, delivery)) = messages.next()
         {
             bytes += u64::from(info.size);

@@ -320,7 +320,10 @@ impl Run {
         self.rest();
         self.world.delivered.range_mut(1_000_000..).for_each(|(_, bodies)| bodies.sort());
         for name in names {
-            while self.broker.prepare_peek("/".into(), name.as_str().into(), u32::MAX, &mut self.world).unwrap()
+            while self
+                .broker
+                .prepare_peek("/".into(), name.as_str().into(), (u32::MAX, u64::MAX), &mut self.world)
+                .unwrap()
                 == Progress::Later
             {
                 assert!(self.work(), "a peek waits for something that never comes");
