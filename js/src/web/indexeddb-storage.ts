@@ -23,6 +23,8 @@ const MOST_PIECES = 64;
 const MARGIN_PIECES = 2;
 /** Milliseconds between tries to put the ballast back. */
 const BALLAST_RETRY = 1000;
+/** Listing this many keys takes about as long as one seek, and covers many segments if their batches were large. */
+const KEYS_AT_ONCE = 64;
 /** What is read in place of a lost row. Zeros would pass for the unused end of a segment. */
 const FILLER = 0xff;
 
@@ -42,6 +44,11 @@ function result<Value>(request: IDBRequest<Value>): Promise<Value> {
 }
 
 const rowsOf = (segment: number): IDBKeyRange => IDBKeyRange.bound([segment], [segment + 1]);
+
+async function sizeOf(journal: IDBObjectStore, segment: number): Promise<number> {
+  const last = await result(journal.openKeyCursor(rowsOf(segment), 'prev'));
+  return last ? (last.key as Key)[1] : 0;
+}
 
 const piecesFrom = (first: number): IDBKeyRange => IDBKeyRange.bound(['ballast', first], ['ballast', Infinity]);
 
@@ -139,13 +146,8 @@ export class IndexedDbStorage implements Storage {
   }
 
   async remove(segment: number): Promise<void> {
-    let size = 0;
-    await this.change(({ journal }) => {
-      journal.openKeyCursor(rowsOf(segment), 'prev').onsuccess = function () {
-        if (this.result) [, size] = this.result.key as Key;
-      };
-      journal.delete(rowsOf(segment));
-    });
+    const size = await sizeOf(this.journal(), segment);
+    await this.change(({ journal }) => journal.delete(rowsOf(segment)));
     if (this.ballastRoom !== undefined) this.ballastRoom += size;
   }
 
@@ -188,20 +190,18 @@ export class IndexedDbStorage implements Storage {
     return this.database.transaction('journal').objectStore('journal');
   }
 
-  /** Oldest first. It steps from one segment's last key to that of the one before, and reads no other key. */
-  private segments(): Promise<Segment[]> {
-    const segments: Segment[] = [];
-    const request = this.journal().openKeyCursor(null, 'prev');
-    return new Promise((resolve, reject) => {
-      request.onerror = () => reject(request.error);
-      request.onsuccess = () => {
-        const cursor = request.result;
-        if (!cursor) return resolve(segments.reverse());
-        const [id, size] = cursor.key as Key;
-        segments.push({ id, size });
-        cursor.continue([id]);
-      };
-    });
+  /** Oldest first. Each step lists a few keys, and then seeks past the rest of the segment that it has reached. */
+  private async segments(): Promise<Segment[]> {
+    const journal = this.journal();
+    const sizes = new Map<number, number>();
+    for (let next = 0; ; ) {
+      const keys = (await result(journal.getAllKeys(IDBKeyRange.lowerBound([next]), KEYS_AT_ONCE))) as Key[];
+      for (const [segment, end] of keys) sizes.set(segment, end);
+      if (keys.length < KEYS_AT_ONCE) return [...sizes].map(([id, size]) => ({ id, size }));
+      const [reached] = keys[keys.length - 1];
+      sizes.set(reached, await sizeOf(journal, reached));
+      next = reached + 1;
+    }
   }
 
   private isReadable(segment: number): Promise<boolean> {
