@@ -135,6 +135,15 @@ const CASES = {
     for (const id of ids) await expectRange(subject.storage, id, 0, 16);
   },
 
+  async 'the listing has each segment, whether it took one write or many'(subject) {
+    const storage = await subject.open();
+    const writes = { 2: 1, 3: 70, 4: 1, 9: 63, 10: 1, 12: 2 };
+    for (const [segment, count] of Object.entries(writes)) {
+      for (let i = 0; i < count; i++) await put(storage, Number(segment), i * 8, 8);
+    }
+    await subject.expectStored(Object.fromEntries(Object.entries(writes).map(([id, count]) => [id, count * 8])));
+  },
+
   async 'a read of what was never written is refused'(subject) {
     const storage = await subject.open();
     await put(storage, 1, 0, 16);
