@@ -20,6 +20,8 @@ use std::sync::Arc;
 /// The header that asks for a delay.
 pub(crate) const DELAY: &str = "x-delay";
 
+const LEAST_STREAK: usize = 1024;
+
 /// A message's `x-delay`. As RabbitMQ's plugin does, it takes any number, or the text of one.
 pub(crate) fn asked_delay(message: &Message) -> Option<i64> {
     let value = message.properties().headers?.get(DELAY)?;
@@ -55,6 +57,10 @@ pub(crate) struct Delay {
     /// When it was declared or restored. Whatever was due earlier counts as due then.
     since: Micros,
     waiting: BinaryHeap<Reverse<Delayed>>,
+    /// When many are due at once, sorting them is far quicker than taking each from the heap. The next is last.
+    sorted: Vec<Reverse<Delayed>>,
+    /// How many have been taken from the heap since it last had none that was due.
+    streak: usize,
     timer: Deadline,
 }
 
@@ -64,11 +70,11 @@ impl Delay {
     }
 
     pub fn len(&self) -> usize {
-        self.waiting.len()
+        self.waiting.len() + self.sorted.len()
     }
 
     pub fn entries(&self) -> impl Iterator<Item = Entry> {
-        self.waiting.iter().map(|&Reverse(delayed)| self.entry(delayed))
+        self.waiting.iter().chain(&self.sorted).map(|&Reverse(delayed)| self.entry(delayed))
     }
 
     fn entry(&self, Delayed { due, id, body }: Delayed) -> Entry {
@@ -76,11 +82,27 @@ impl Delay {
     }
 
     fn pop(&mut self) -> Option<Entry> {
-        let Reverse(first) = self.waiting.pop()?;
+        let is_sorted = self.sorted.last() > self.waiting.peek();
+        let Reverse(first) = if is_sorted { self.sorted.pop() } else { self.waiting.pop() }?;
+        self.streak += usize::from(!is_sorted);
         if self.waiting.len() < self.waiting.capacity() / 4 {
             self.waiting.shrink_to(self.waiting.capacity() / 2);
         }
+        if self.sorted.len() < self.sorted.capacity() / 4 {
+            self.sorted.shrink_to_fit();
+        }
         Some(self.entry(first))
+    }
+
+    /// It looks at every message, so it waits until a good part of them has come due in a row.
+    fn sort_if_many_are_due(&mut self, now: Micros) {
+        if self.sorted.is_empty() && self.streak > LEAST_STREAK.max(self.waiting.len() / 64) {
+            let is_due = |delayed: &Reverse<Delayed>| delayed.0.due <= now as i64;
+            let later: Vec<_>;
+            (self.sorted, later) = std::mem::take(&mut self.waiting).into_iter().partition(is_due);
+            self.sorted.sort_unstable();
+            (self.waiting, self.streak) = (later.into(), 0);
+        }
     }
 
     pub fn has_timer(&self) -> bool {
@@ -88,7 +110,7 @@ impl Delay {
     }
 
     fn next_due(&self) -> Micros {
-        self.waiting.peek().map_or(NEVER, |&Reverse(first)| self.entry(first).expires)
+        self.waiting.peek().max(self.sorted.last()).map_or(NEVER, |&Reverse(first)| self.entry(first).expires)
     }
 }
 
@@ -119,7 +141,14 @@ impl Delays {
                 }),
             };
             let (container, since) = (Arc::new(container), cx.now.monotonic);
-            Delay { container, since, waiting: BinaryHeap::new(), timer: Deadline::default() }
+            Delay {
+                container,
+                since,
+                waiting: BinaryHeap::new(),
+                sorted: Vec::new(),
+                streak: 0,
+                timer: Deadline::default(),
+            }
         })
     }
 
@@ -162,6 +191,7 @@ impl Delays {
         // Messages on disk are read faster the more of them are asked for at once.
         let in_cache = if cx.store.is_durable() { cx.store.cache_size() / 8 / LETTER_OVERHEAD } else { 0 };
         let most = MOST_ON_THEIR_WAY.max(in_cache as usize);
+        delay.sort_if_many_are_due(cx.now.monotonic);
         while delay.next_due() <= cx.now.monotonic
             && !cx.unrouted.back_up_if_full(container, most, cx.schedule.has_waiters(container))
             && let Some(entry) = delay.pop()
@@ -173,6 +203,9 @@ impl Delays {
             if cx.budget.is_spent() {
                 break;
             }
+        }
+        if delay.next_due() > cx.now.monotonic {
+            delay.streak = 0;
         }
         self.set_timer(id, cx);
     }

@@ -116,8 +116,10 @@ fn assert_sound(files: Files, layout: Layout) {
 
 /// A store with a definition or a message that cannot be read may be refused, on opening or later.
 fn open_and_use(files: Files, layout: Layout) {
+    // Segment numbers end at 2³¹, and using the store takes a few more.
+    let has_numbers_left = files.range(1 << 30..u32::MAX).next().is_none();
     let mut host = Host::new(Options::default(), files);
-    if host.scan(layout, usize::MAX, RecoveryMode::Open).is_none() {
+    if host.scan(layout, usize::MAX, RecoveryMode::Open).is_none() || !has_numbers_left {
         return;
     }
     let mut scene = Scene::new(host, Some(layout), usize::MAX);

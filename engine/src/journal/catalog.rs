@@ -68,11 +68,11 @@ impl Catalog {
         self.segments.retain(place, page.is_stored());
     }
 
-    /// Ends a page, whose entries are then loose.
-    pub fn unpage(&mut self, contents: &Contents) {
+    /// Ends a page, whose entries are then loose. A row whose id is taken is left out, so that no id is there twice.
+    pub fn unpage(&mut self, contents: &mut Contents) {
         let is_stored = self.pages.remove(&contents.page).is_none_or(|page| page.is_stored());
         contents.parts.iter().for_each(|&part| self.segments.release(part, is_stored));
-        contents.rows.iter().for_each(|row| _ = self.loose.insert(row.id, row.entry));
+        contents.rows.retain(|row| self.loose.insert(row.id, row.entry).is_none());
     }
 
     /// Whether the page is still what it was when this part was its last.

@@ -217,7 +217,7 @@ impl Step {
         }
 
         let levels: Vec<_> = self.pages.iter().map(|it| writer.catalog.pages[&it.page].stored.level).collect();
-        for contents in &self.pages {
+        for contents in &mut self.pages {
             writer.unpage(contents);
             self.loose.extend(contents.rows.iter().map(|row| row.id));
         }

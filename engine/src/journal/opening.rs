@@ -45,7 +45,13 @@ pub(crate) struct Opening {
 impl Opening {
     pub fn open(mut self, report: &mut StoreReport, broker: &mut Broker, now: Time) -> Result<Journal, Flaw> {
         let last = self.last.map_or(Header { store: self.new_store, ..Header::default() }, |(header, _)| header);
-        let last_id = self.replay.last_id.min(1 << 62);
+        let catalog = &self.replay.catalog;
+        let ids = catalog
+            .pages
+            .values()
+            .map(|page| page.ids[1].max(page.stored.id))
+            .chain(catalog.loose.iter().map(|it| it.0));
+        let last_id = ids.fold(self.replay.last_id, RecordId::max).min(1 << 62);
         let in_doubt = if report.was_clean { last.in_doubt } else { last_id };
         let (mut facts, restore) = (Vec::new(), broker.restore(now, last_id, in_doubt));
         let orphans = restore_all(&self.replay.catalog, restore, &mut facts, &mut report.skipped)

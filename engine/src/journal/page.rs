@@ -44,6 +44,13 @@ impl Page {
         self.ids = [self.ids[0].min(id), self.ids[1].max(id)];
     }
 
+    /// Whether these can be its rows. Valid checksums do not prove that.
+    pub fn fits(&self, rows: &[Row]) -> bool {
+        let mut stored = rows.iter().filter(|row| row.entry.is_stored());
+        stored.clone().count() == self.stored.len as usize
+            && stored.all(|row| (self.ids[0]..=self.ids[1]).contains(&row.id))
+    }
+
     pub fn add_part(&mut self, place: Place) {
         self.span(place);
         self.last_part = place;

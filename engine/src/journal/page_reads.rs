@@ -67,7 +67,10 @@ impl PageReads {
                     return None;
                 }
                 contents.rows.reverse();
-                Outcome::Whole(std::mem::take(contents))
+                match writer.catalog.pages.get(&contents.page).is_some_and(|page| page.fits(&contents.rows)) {
+                    true => Outcome::Whole(std::mem::take(contents)),
+                    false => Outcome::Damaged(contents.page),
+                }
             }
         };
         Some((self.under_way.remove(key).0, outcome))

@@ -80,16 +80,15 @@ impl Visitor for Replay {
                     self.catalog.add_part(part, place, &rows);
                 }
             }
-            Record::Unpaged(payload) => Contents::read(payload).iter().for_each(|it| self.catalog.unpage(it)),
+            Record::Unpaged(payload) => Contents::read(payload).iter_mut().for_each(|it| self.catalog.unpage(it)),
             // What is left of a damaged checkpoint only adds to the catalog, since it may lack something that is live.
             Record::Checkpoint(_) if is_remnant => {}
             Record::Checkpoint(payload) => {
                 (self.catalog, self.checkpoint) = (checkpoint::read_start(payload), Some(place.at))
             }
-            Record::Entries(payload) => entry::read_rows(payload).for_each(|row| {
-                self.catalog.loose.insert(row.id, row.entry);
-                self.last_id = self.last_id.max(row.id);
-            }),
+            Record::Entries(payload) => {
+                entry::read_rows(payload).for_each(|row| _ = self.catalog.loose.insert(row.id, row.entry))
+            }
             Record::Pages(payload) => {
                 checkpoint::read_pages(payload).for_each(|page| _ = self.catalog.pages.insert(page.stored.id, page));
             }

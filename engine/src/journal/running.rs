@@ -338,8 +338,8 @@ impl Journal {
                 let contents = if let Outcome::Whole(contents) = outcome { Some(contents) } else { None };
                 self.cleaner.take_page(contents, &self.writer, &mut self.reads);
             }
-            (_, Outcome::Whole(contents)) => {
-                self.writer.unpage(&contents);
+            (_, Outcome::Whole(mut contents)) => {
+                self.writer.unpage(&mut contents);
                 // On a full storage, the ends of many pages in one batch might not fit, and none would free anything.
                 self.ask_for_batch(now);
                 match reader {

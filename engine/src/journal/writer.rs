@@ -118,7 +118,7 @@ impl Writer {
         self.catalog.add_part(part, place, &rows);
     }
 
-    pub fn unpage(&mut self, contents: &Contents) {
+    pub fn unpage(&mut self, contents: &mut Contents) {
         if contents.rows.iter().any(|row| row.entry.is_stored()) {
             self.log.batch.record(Kind::Unpaged, |out| contents.write(out));
         }

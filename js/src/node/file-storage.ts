@@ -43,8 +43,6 @@ const MOST_READS = 8;
 interface Tail {
   segment: number;
   fd: number;
-  /** Whether its name is known to be durable. */
-  isListed: boolean;
   /** Where the journal's bytes end, and where the zeros after them do. */
   end: number;
   zerosEnd: number;
@@ -66,6 +64,8 @@ export class FileStorage implements Storage {
   private readonly syncer = new Syncer();
   private readonly reads = new Semaphore(MOST_READS);
   private tail: Tail | undefined;
+  /** The last two segments whose names have been made durable. Writing goes back to a segment after its marker. */
+  private listed: number[] = [];
   private blockSize = 0;
   private layout: Layout = { segmentSize: 0, sectorSize: SECTOR_SIZE, reserve: 0 };
   private shortWrites = 0;
@@ -116,8 +116,10 @@ export class FileStorage implements Storage {
       if (bytes.length <= SMALL_WRITE) writeAllSync(tail.fd, offset, bytes);
       else await writeAll(tail.fd, offset, bytes);
       await this.syncer.sync(tail.fd);
-      if (!tail.isListed) await syncFolder(this.name);
-      tail.isListed = true;
+      if (offset === 0 || !this.listed.includes(segment)) {
+        await syncFolder(this.name);
+        this.listed = [segment, ...this.listed.slice(0, 1)];
+      }
       // If the folder is still this broker's now, any later owner will find these bytes.
       fence.check();
     } catch (error) {
@@ -242,6 +244,7 @@ export class FileStorage implements Storage {
   async close(): Promise<void> {
     const { lock, fence, listing, refusal, releaseReserve } = this;
     this.lock = this.fence = this.owning = this.takeover = undefined;
+    this.listed = [];
     this.listing = this.refusal = this.releaseReserve = undefined;
     try {
       if (refusal) throw refusal;
@@ -292,7 +295,7 @@ export class FileStorage implements Storage {
     const open = (): Tail => {
       if (this.tail?.segment === segment) return this.tail;
       this.closeTail(fence);
-      this.tail = { segment, fd: fence.openToWrite(segmentName(segment)), isListed: false, end: 0, zerosEnd: 0 };
+      this.tail = { segment, fd: fence.openToWrite(segmentName(segment)), end: 0, zerosEnd: 0 };
       return this.tail;
     };
     return retryWhileBusy(() => withDescriptors(open));
