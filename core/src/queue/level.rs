@@ -8,6 +8,8 @@ use std::collections::{BTreeMap, VecDeque};
 
 /// Growing by chunks wastes no half-empty buffer, and never copies a backlog.
 const CHUNK: usize = 1024;
+/// Behind this many chunks, pages are longer. Each page costs memory and time at opening, but a short one is read sooner.
+const DEEP: usize = 64;
 
 enum Chunk {
     Entries(VecDeque<Entry>),
@@ -235,7 +237,9 @@ impl Level {
 
     fn append_pages(&mut self, entries: &[Entry], Paging { store, account, out }: &mut Paging) {
         for run in entries.chunks(store.page_size() as usize) {
-            let before = if let Some(Chunk::Page(page, _)) = self.fresh.back_mut() { Some(page) } else { None };
+            let longest = store.page_size() * if self.fresh.len() > DEEP { 4 } else { 1 };
+            let before =
+                if let Some(Chunk::Page(page, _)) = self.fresh.back_mut() { Some((page, longest)) } else { None };
             if let Some(page) = store.write_page(run, self.priority, before, *account, *out) {
                 self.push_page(page);
             }

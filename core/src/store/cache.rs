@@ -13,7 +13,7 @@ const FEW_PAGES: u64 = 8;
 
 pub(super) struct Cache {
     size: u64,
-    /// The most entries in a page.
+    /// The most entries in a page, unless its queue is deep.
     page_size: u32,
     /// The bytes of the messages that are being read.
     pub reading: u64,

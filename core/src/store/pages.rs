@@ -35,21 +35,21 @@ impl Store {
         self.free_bytes > self.messages.on_disk_count() * PAGED_SIZE
     }
 
-    /// Moves entries whose messages are only on disk to the end of the page `before` them, or else to a new page, which
-    /// it returns.
+    /// Moves entries whose messages are only on disk to the end of the page `before` them, if that then has no more than
+    /// so many. Otherwise they go to a new page, which it returns.
     pub fn write_page(
         &mut self,
         entries: &[Entry],
         level: u8,
-        before: Option<&mut Page>,
+        before: Option<(&mut Page, u32)>,
         account: AccountId,
         out: Out,
     ) -> Option<Page> {
         let (len, is_stored) = (entries.len() as u32, entries.iter().any(|entry| entry.body.is_stored()));
         let mut new = None;
         let page = match before {
-            Some(page)
-                if page.len + len <= self.page_size()
+            Some((page, longest))
+                if page.len + len <= longest
                     && (page.is_stored || !is_stored)
                     && !self.fetched_pages.contains_key(&page.id) =>
             {

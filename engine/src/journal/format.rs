@@ -119,7 +119,7 @@ impl Header {
         let fits = header.length < 1 << 31 && header.records_length.checked_add(BATCH_HEADER as u32)? <= header.length;
         let is_sane =
             header.number.max(header.last_id) <= HIGHEST_ID && (header.length as usize).is_multiple_of(BATCH_STEP);
-        (fits && is_sane).then_some(header)
+        (fits && is_sane && replay_from <= at).then_some(header)
     }
 
     /// Where its records are, from the start of the batch.
