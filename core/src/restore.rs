@@ -83,7 +83,7 @@ impl<'a> Restore<'a> {
         let Some((container, is_salvaged)) = self.containers.get(&stored.first.queue) else { return false };
         let ContainerId::Queue(id) = container.id else { return false };
         let page = self.parts.cx.store.restore_page(stored, !is_salvaged, container.account);
-        self.parts.containers.queues.restore_page(id, page, stored.level);
+        self.parts.containers.queues.restore_page(id, page, stored.level, Deliveries::decode(stored.first.deliveries));
         true
     }
 

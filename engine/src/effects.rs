@@ -7,6 +7,7 @@ use crate::reports::Reports;
 use crate::storage::Storage;
 use leveret_codec::{Content, Method, frame};
 use leveret_core::{Address, Confirm, Dropped, Durable, Effects, Event, Fact, Hint, Micros, RecordId, Step};
+use std::num::NonZeroU64;
 
 pub(crate) struct Outputs<'a> {
     pub links: &'a mut Links,
@@ -93,6 +94,10 @@ impl Effects for Outputs<'_> {
         if let Some(journal) = self.storage.journal() {
             journal.record(fact, self.now);
         }
+    }
+
+    fn spill(&mut self, id: RecordId, message: &[u8], earlier: Option<NonZeroU64>) -> Option<NonZeroU64> {
+        self.storage.journal()?.spill(id, message, earlier, self.now)
     }
 
     fn fetch(&mut self, id: RecordId) -> u32 {

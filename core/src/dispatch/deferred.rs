@@ -16,7 +16,7 @@ impl Dispatcher<'_> {
     /// Each kind of work gets a budget of its own, so that a long backlog of one cannot starve the others.
     pub fn advance(&mut self) {
         self.trim_cache();
-        if self.cx.store.take_new_reads() {
+        if self.cx.store.has_new_reads() {
             self.resume_after_reads();
         }
         self.cx.budget.renew_half();

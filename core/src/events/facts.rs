@@ -67,7 +67,7 @@ pub struct PagedEntry {
     pub expires: Expiry,
     /// The size of its message's body.
     pub body_size: u32,
-    /// False if it has only been [spilled](Fact::Spilled), and so ends with the broker.
+    /// False if it has only been [spilled](crate::Effects::spill), and so ends with the broker.
     pub is_stored: bool,
 }
 
@@ -105,13 +105,6 @@ pub enum Fact<'a> {
         /// For the first copy of a message, the most copies that there will be. They come before any other
         /// message is enqueued.
         first_of: Option<usize>,
-    },
-    /// A copy that does not survive a restart has left memory. Keep its message until it is settled or the broker ends.
-    Spilled {
-        id: RecordId,
-        message: &'a [u8],
-        /// The first copy of this message that was spilled, so that the host can write the bytes once for all of them.
-        first: RecordId,
     },
     /// These stored or spilled copies have left memory, and are now at the end of this page. No fact names them again
     /// until the page has been [fetched](crate::Effects::fetch_page). A stored copy joins only a page that has one.

@@ -10,6 +10,7 @@ pub use reports::{DeadLetterFailure, Dropped, Hint, LifeEvent, Mistake, Reason, 
 
 use crate::ids::RecordId;
 use leveret_codec::{Content, Method};
+use std::num::NonZeroU64;
 
 pub(crate) type Out<'a> = &'a mut dyn Effects;
 
@@ -65,6 +66,13 @@ pub trait Effects {
 
     /// Something to store. Only a broker that has been [restored](crate::Broker::restore) has any.
     fn record(&mut self, _fact: Fact) {}
+
+    /// A copy that does not survive a restart has left memory. Keep its message until it is settled or the broker ends.
+    ///
+    /// What it returns comes back as `earlier` with the message's next copy, so that the bytes can be written once for all.
+    fn spill(&mut self, _id: RecordId, _message: &[u8], earlier: Option<NonZeroU64>) -> Option<NonZeroU64> {
+        earlier
+    }
 
     /// Asks for a stored or spilled message, to be handed to [`Broker::load`](crate::Broker::load) later. Returns its
     /// size with its properties, which counts against the cache while it is being read.

@@ -2,6 +2,7 @@
 
 use super::kind::Refusal;
 use super::latecomers::Latecomer;
+use super::returned::ReturnedPage;
 use super::{Overflow, QueueRules, Queues};
 use crate::context::Context;
 use crate::events::Reason;
@@ -145,9 +146,19 @@ impl Queues {
         self.queues[id].ready.push(queued.entry, queued.level, size);
     }
 
-    /// Takes back a page, in its turn among those messages.
-    pub fn restore_page(&mut self, id: QueueId, page: Page, level: u8) {
-        self.queues[id].ready.push_page(page, level);
+    /// Takes back a page, in its turn among those messages. All its messages have the same deliveries.
+    pub fn restore_page(&mut self, id: QueueId, page: Page, level: u8, Deliveries { returns, stops, .. }: Deliveries) {
+        let (queue, first) = (&mut self.queues[id], QueuedMessage::fresh(page.first, level));
+        if returns == 0 && stops == 0 {
+            return queue.ready.add_page(&page, level).push_page(page);
+        }
+        let (level, position) = queue.definition.kind().return_place(&first, first.entry.id, false);
+        let history = QueuedMessage { level, returns, stops, ..first };
+        queue
+            .ready
+            .add_page(&page, level)
+            .returned
+            .insert_page(position, ReturnedPage { page, history, is_by_id: true });
     }
 
     /// Takes back a stored message that had been delivered.

@@ -34,10 +34,12 @@ impl Queue {
 
     #[inline]
     pub(super) fn admit(&mut self, Latecomer { queued, place, came_at }: Latecomer, store: &Store) {
-        self.ready.put_back(queued, place, store.body_size(&queued.entry));
-        if queued.returns > 0 {
-            (self.head_since, self.head_has_overtaken) = (self.head_since.max(came_at), false);
+        let size = store.body_size(&queued.entry);
+        if queued.returns == 0 {
+            return self.ready.push(queued.entry, place.0, size);
         }
+        self.ready.put_back(queued, place, size);
+        (self.head_since, self.head_has_overtaken) = (self.head_since.max(came_at), false);
     }
 }
 

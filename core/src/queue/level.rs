@@ -1,10 +1,11 @@
 //! The waiting messages of one priority, in memory and in pages.
 
+use super::returned::Returned;
 use crate::events::Out;
 use crate::ids::{AccountId, RecordId};
 use crate::store::{Entry, Page, QueuedMessage, Store};
 use crate::time::{Micros, NEVER};
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
 /// Growing by chunks wastes no half-empty buffer, and never copies a backlog.
 const CHUNK: usize = 1024;
@@ -78,8 +79,8 @@ pub(super) struct Level {
     fresh: VecDeque<Chunk>,
     /// How many entries in a row have joined with their message only on disk, since a page was last written.
     unloaded_run: u32,
-    /// Those that came back, by position and then by id. A fresh entry's position is its id.
-    returned: BTreeMap<(u64, u64), QueuedMessage>,
+    /// They go between the fresh ones by their positions. A fresh entry's position is its id.
+    pub returned: Returned,
 }
 
 impl Level {
@@ -90,29 +91,28 @@ impl Level {
     /// The next entry and its position.
     #[inline]
     pub fn head(&self) -> Option<(u64, &Entry)> {
-        let fresh = self.fresh.front().and_then(Chunk::first).map(|entry| (entry.id, entry));
-        match self.returned.first_key_value() {
-            Some((&(position, _), queued)) if fresh.is_none_or(|(id, _)| position < id) => {
-                Some((position, &queued.entry))
-            }
-            _ => fresh,
+        match self.returned_head() {
+            Some((position, entry, _)) => Some((position, entry)),
+            None => self.fresh.front().and_then(Chunk::first).map(|entry| (entry.id, entry)),
         }
+    }
+
+    /// The first of those that came back, if it is the head.
+    #[inline]
+    fn returned_head(&self) -> Option<(u64, &Entry, Option<RecordId>)> {
+        self.returned.head().filter(|head| self.fresh.front().and_then(Chunk::first).is_none_or(|it| head.0 < it.id))
     }
 
     /// The page that the head is in, if it is in one.
     pub fn head_page(&self) -> Option<RecordId> {
-        let page = self.fresh.front()?.page()?;
-        (self.head()?.1.id == page.first.id).then_some(page.id)
+        self.returned_head().map_or_else(|| Some(self.fresh.front()?.page()?.id), |(.., page)| page)
     }
 
     /// `None` also if the head is in a page.
     #[inline(always)]
     pub fn pop(&mut self) -> Option<QueuedMessage> {
-        if !self.returned.is_empty() {
-            let (position, _) = self.head()?;
-            if let Some(first) = self.returned.first_entry().filter(|first| first.key().0 == position) {
-                return Some(first.remove());
-            }
+        if !self.returned.is_empty() && self.returned_head().is_some() {
+            return self.returned.pop();
         }
         let Chunk::Entries(chunk) = self.fresh.front_mut()? else { return None };
         let entry = chunk.pop_front()?;
@@ -169,15 +169,10 @@ impl Level {
         }
     }
 
-    #[inline]
-    pub fn put_back(&mut self, queued: QueuedMessage, position: u64) {
-        self.returned.insert((position, queued.entry.id), queued);
-    }
-
     /// Takes out a message that is in memory.
     pub fn remove(&mut self, id: RecordId) -> Option<QueuedMessage> {
         let (position, _) = self.iter().find(|(_, item)| item.message().is_some_and(|it| it.entry.id == id))?;
-        if let Some(returned) = self.returned.remove(&(position, id)) {
+        if let Some(returned) = self.returned.remove(position, id) {
             return Some(returned);
         }
         let (index, entry) = self.fresh.iter_mut().enumerate().find_map(|(index, chunk)| {
@@ -199,7 +194,7 @@ impl Level {
             chunk.page().map(|page| (page.first.id, Item::Page(page))).into_iter().chain(messages)
         });
         let mut fresh = fresh.peekable();
-        let mut returned = self.returned.iter().map(|(&(place, _), &queued)| (place, Item::Message(queued))).peekable();
+        let mut returned = self.returned.iter().peekable();
         std::iter::from_fn(move || {
             let limit = fresh.peek().map_or(u64::MAX, |next| next.0);
             returned.next_if(|next| next.0 < limit).or_else(|| fresh.next())
@@ -238,8 +233,10 @@ impl Level {
     fn append_pages(&mut self, entries: &[Entry], Paging { store, account, out }: &mut Paging) {
         for run in entries.chunks(store.page_size() as usize) {
             let longest = store.page_size() * if self.fresh.len() > DEEP { 4 } else { 1 };
-            let before =
-                if let Some(Chunk::Page(page, _)) = self.fresh.back_mut() { Some((page, longest)) } else { None };
+            let before = match self.fresh.back_mut() {
+                Some(Chunk::Page(page, late)) if late.is_empty() => Some((page, longest)),
+                _ => None,
+            };
             if let Some(page) = store.write_page(run, self.priority, before, *account, *out) {
                 self.push_page(page);
             }
@@ -250,7 +247,8 @@ impl Level {
     /// small pages, which are cheaper to read in their turn.
     pub fn page_in(&mut self, id: RecordId, keep: usize, paging: &mut Paging) -> Option<(Page, Vec<Entry>)> {
         let mut chunks = self.fresh.iter().enumerate();
-        let (index, page) = chunks.find_map(|(index, it)| Some((index, *it.page().filter(|page| page.id == id)?)))?;
+        let found = chunks.find_map(|(index, it)| Some((index, *it.page().filter(|page| page.id == id)?)));
+        let Some((index, page)) = found else { return self.returned.page_in(id, paging) };
         let Paging { store, account, out } = paging;
         let entries = store.take_page(&page, *account);
         let Chunk::Page(_, late) = self.fresh.remove(index)? else { return None };
@@ -270,16 +268,13 @@ impl Level {
     }
 
     pub fn cache_use(&self, store: &Store) -> u64 {
-        let fresh = self.fresh.iter().flat_map(Chunk::in_memory);
-        fresh.chain(self.returned.values().map(|queued| &queued.entry)).map(|entry| store.cache_use(entry)).sum()
+        self.iter().filter_map(|(_, item)| item.message()).map(|queued| store.cache_use(&queued.entry)).sum()
     }
 
     /// Offers each entry in memory to `unload`, in about their order. Those for which it says so go to pages, if there
     /// are enough in a row.
     pub fn trim(&mut self, unload: &mut dyn FnMut(&mut Entry, &mut Paging) -> bool, paging: &mut Paging) {
-        for queued in self.returned.values_mut() {
-            unload(&mut queued.entry, paging);
-        }
+        self.returned.trim(unload, paging);
         let mut run = Vec::new();
         for chunk in std::mem::take(&mut self.fresh) {
             match chunk {
@@ -307,7 +302,7 @@ impl Level {
     }
 
     fn end_run(&mut self, run: &mut Vec<Entry>, paging: &mut Paging) {
-        if run.len() > paging.store.page_size() as usize / 128 && paging.store.can_write_pages() {
+        if paging.store.is_worth_a_page(run.len()) {
             self.append_pages(run, paging);
             run.clear();
         }

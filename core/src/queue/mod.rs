@@ -18,6 +18,7 @@ mod paging;
 mod parked;
 mod progress;
 mod ready;
+mod returned;
 mod round_robin;
 mod send;
 mod settings;
@@ -37,7 +38,7 @@ pub(crate) use state::Queue;
 use crate::context::Context;
 use crate::drops::LateReply;
 use crate::events::Reason;
-use crate::ids::{Arena, ConsumerId, ContainerId, QueueId};
+use crate::ids::{Arena, ConsumerId, ContainerId, IdMap, QueueId, RecordId};
 use crate::observe::hints::QueueMistake;
 use crate::schedule::Timer;
 use crate::store::Entry;
@@ -55,8 +56,8 @@ pub(crate) struct Queues {
     postponed: VecDeque<QueueId>,
     /// The queues whose first message is being read from disk.
     awaiting_read: BTreeSet<QueueId>,
-    /// The queues that have asked for pages.
-    awaiting_pages: BTreeSet<QueueId>,
+    /// The messages and pages that queues wait for, so that a read wakes only its own queue.
+    awaited: IdMap<RecordId, QueueId>,
     /// The queues to which a long settlement may be bringing messages back.
     settling: BTreeSet<QueueId>,
     /// The queues that have ended and are not deleted yet.
@@ -101,6 +102,7 @@ impl Queues {
         self.drop_ready(id, Reason::QueueDeleted, reply, cx);
         self.ending.remove(&id);
         self.settling.remove(&id);
+        self.awaiting_read.remove(&id);
         let mut queue = self.queues.remove(id).expect("a live queue");
         cx.schedule.set(queue.expiry_timer(id), &mut queue.expiry, NEVER);
         cx.schedule.set(Timer::Lease(id), &mut queue.lease, NEVER);

@@ -60,6 +60,11 @@ impl Queues {
         }
         if !is_loaded {
             self.awaiting_read.insert(id);
+            if cx.store.is_requested(&head) {
+                self.awaited.insert(head.id, id);
+            } else {
+                self.request_pages(id, (1, u64::MAX), cx);
+            }
         } else if cx.store.is_damaged(&head) {
             self.take_head(id, 0, cx);
             cx.store.set_aside(head, self.queues[id].container().account);
@@ -72,9 +77,7 @@ impl Queues {
     /// Asks for the pages that hold any of the queue's first messages. False if there are none.
     fn request_pages(&mut self, id: QueueId, most: (u32, u64), cx: &mut Context) -> bool {
         let has_pages = self.queues[id].ready.request_pages(most, cx.store, cx.out);
-        if has_pages {
-            self.awaiting_pages.insert(id);
-        }
+        self.awaited.extend(self.queues[id].ready.requested_pages().iter().map(|&page| (page, id)));
         has_pages
     }
 
@@ -91,7 +94,9 @@ impl Queues {
     /// are being read. Either way they stay there until [`end_inspection`](Self::end_inspection).
     pub fn inspect(&mut self, id: QueueId, most: (u32, u64), cx: &mut Context) -> bool {
         self.queues[id].is_inspected = true;
-        self.take_pages(id, cx);
+        if self.take_pages(id, cx) {
+            self.postpone(id);
+        }
         self.queues[id].ready.on_disk() == 0 || !self.request_pages(id, most, cx)
     }
 
@@ -108,31 +113,28 @@ impl Queues {
 
     /// Messages or pages have been read from disk, so the queues that waited for one try again.
     pub fn resume_after_reads(&mut self, cx: &mut Context) {
-        for id in std::mem::take(&mut self.awaiting_pages) {
-            if self.queues.get(id).is_some() {
-                self.take_pages(id, cx);
-            }
-        }
-        for id in std::mem::take(&mut self.awaiting_read) {
-            if self.queues.get(id).is_some() {
+        for read in cx.store.take_new_reads() {
+            let Some(id) = self.awaited.swap_remove(&read).filter(|&id| self.queues.get(id).is_some()) else {
+                continue;
+            };
+            if self.take_pages(id, cx) | self.awaiting_read.remove(&id) {
                 self.postpone(id);
                 self.wake_if_empty(id, cx);
             }
         }
     }
 
-    fn take_pages(&mut self, id: QueueId, cx: &mut Context) {
+    /// False if none has come.
+    fn take_pages(&mut self, id: QueueId, cx: &mut Context) -> bool {
         let (window, queue) = (self.read_window(id, cx), &mut self.queues[id]);
         let least = cx.store.page_size().div_ceil(64).into();
         let keep = if queue.is_inspected { usize::MAX } else { (window / ENTRY_OVERHEAD).max(least) as usize };
         let account = queue.container().account;
-        if queue.ready.take_pages(keep, &mut Paging { store: cx.store, account, out: cx.out }) {
+        let has_any = queue.ready.take_pages(keep, &mut Paging { store: cx.store, account, out: cx.out });
+        if has_any {
             queue.read_again_in = 0;
-            self.awaiting_read.insert(id);
         }
-        if queue.ready.awaits_pages() {
-            self.awaiting_pages.insert(id);
-        }
+        has_any
     }
 
     /// A damaged page can leave a queue empty, and an empty queue is not postponed.

@@ -89,18 +89,19 @@ impl Ready {
         self.add(entry, level, size).push_late(entry);
     }
 
-    pub fn push_page(&mut self, page: Page, level: u8) {
+    /// Counts a page that is about to join the level which it returns.
+    pub fn add_page(&mut self, page: &Page, level: u8) -> &mut Level {
         (self.len, self.on_disk) = (self.len + page.len, self.on_disk + page.len);
         (self.expiring, self.bytes) = (self.expiring + page.expiring, self.bytes + page.bytes);
         let level = self.level(level);
         level.load += load_of(page.len, page.bytes);
-        level.push_page(page);
+        level
     }
 
     /// Puts back a message that has been delivered, at a level and a position.
     #[inline]
     pub fn put_back(&mut self, queued: QueuedMessage, (level, position): (u8, u64), size: u32) {
-        self.add(queued.entry, level, size).put_back(QueuedMessage { level, ..queued }, position);
+        self.add(queued.entry, level, size).returned.insert(position, QueuedMessage { level, ..queued });
     }
 
     /// Which level is next, given each level's priority and the position of its head.
@@ -213,8 +214,8 @@ impl Ready {
         !pages.is_empty()
     }
 
-    pub fn awaits_pages(&self) -> bool {
-        !self.requested.is_empty()
+    pub fn requested_pages(&self) -> &[RecordId] {
+        &self.requested
     }
 
     /// Takes in the pages that have come, and says whether any had. About `keep` entries of each stay in memory.

@@ -5,7 +5,7 @@
 
 use super::{ENTRY_OVERHEAD, Entry, StorageRoom, Store};
 use crate::config::Config;
-use crate::events::{Fact, Out};
+use crate::events::Out;
 use crate::ids::AccountId;
 
 /// While fewer pages' worth of entries than this are in memory, a queue waits for a whole page before it writes one.
@@ -64,13 +64,13 @@ impl Store {
         (self.messages.memory() + self.cache.reading).saturating_sub(self.cache.delayed * ENTRY_OVERHEAD)
     }
 
-    /// It is an eighth of the cache or more, unless a trim is due.
+    /// The bytes that may still come into the cache. That is an eighth of it or more, unless a trim is due.
     #[inline]
     pub fn cache_left(&self) -> u64 {
         (self.cache.limit() + self.cache.size / 8).saturating_sub(self.cache_used())
     }
 
-    /// If so, messages that are unacked give up their place in it.
+    /// In a full cache, a message gives up its place once it has been delivered.
     #[inline]
     pub fn cache_is_full(&self) -> bool {
         self.cache_used() > self.cache.size - self.cache.size / 8
@@ -142,9 +142,9 @@ impl Store {
             Some(handle) if self.is_durable && self.room == StorageRoom::Plenty => {
                 let size = self.stored_size(handle, 1);
                 let Some(left) = self.free_bytes.checked_sub(size) else { return };
-                self.free_bytes = left;
-                let first = self.messages.note_spill(handle, entry.id);
-                out.record(Fact::Spilled { id: entry.id, message: self.messages.bytes(handle), first });
+                if self.messages.spill(handle, entry.id, out) {
+                    self.free_bytes = left;
+                }
                 self.accounts.refund(account, self.messages.cost(entry.body));
                 entry.body = self.messages.unload(entry.body);
                 self.accounts.charge(account, self.messages.cost(entry.body));

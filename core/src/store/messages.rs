@@ -2,9 +2,11 @@
 
 use super::accounts::Cost;
 use super::buffer_pool::BufferPool;
+use crate::events::Out;
 use crate::ids::RecordId;
 use crate::message::Message;
 use slab::Slab;
+use std::num::NonZeroU64;
 
 /// What the allocator and the table add to a message.
 const MESSAGE_OVERHEAD: u64 = 72;
@@ -68,8 +70,8 @@ struct Slot {
     bytes: Vec<u8>,
     body_size: u32,
     references: u32,
-    /// The first of its entries that was spilled, or 0.
-    first_spilled: RecordId,
+    /// Where the host has spilled it.
+    spilled_at: Option<NonZeroU64>,
 }
 
 #[derive(Default)]
@@ -92,7 +94,7 @@ impl Messages {
     #[inline(always)]
     pub fn insert_encoded(&mut self, bytes: Vec<u8>, body_size: u32) -> Handle {
         self.resident += bytes.len() as u64 + MESSAGE_OVERHEAD + REFERENCE_OVERHEAD;
-        Handle(self.slots.insert(Slot { bytes, body_size, references: 1, first_spilled: 0 }) as u32)
+        Handle(self.slots.insert(Slot { bytes, body_size, references: 1, spilled_at: None }) as u32)
     }
 
     /// Makes a new message from one in memory, with `change` applied. The caller has its first reference.
@@ -143,13 +145,12 @@ impl Messages {
         self.slot(handle).bytes.len() as u64 + MESSAGE_OVERHEAD + REFERENCE_OVERHEAD
     }
 
-    /// Notes that this entry is being spilled, and returns the first of the message's entries that was.
-    pub fn note_spill(&mut self, handle: Handle, id: RecordId) -> RecordId {
-        let first = &mut self.slots[handle.0 as usize].first_spilled;
-        if *first == 0 {
-            *first = id;
-        }
-        *first
+    /// Has the host keep the message for this entry. False if it had the bytes already.
+    pub fn spill(&mut self, handle: Handle, id: RecordId, out: Out) -> bool {
+        let Slot { bytes, spilled_at, .. } = &mut self.slots[handle.0 as usize];
+        let earlier = *spilled_at;
+        *spilled_at = out.spill(id, bytes, earlier);
+        *spilled_at != earlier
     }
 
     /// Adds a reference.

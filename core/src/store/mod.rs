@@ -94,7 +94,8 @@ pub(crate) struct Store {
     fetched: IdMap<RecordId, Read>,
     /// The pages that it has been asked for, each with its entries once they have come.
     fetched_pages: IdMap<RecordId, Option<Vec<PagedEntry>>>,
-    has_new_reads: bool,
+    /// The messages and pages that have come since somebody last asked.
+    new_reads: Vec<RecordId>,
 }
 
 impl Store {
@@ -114,7 +115,7 @@ impl Store {
             cache: Cache::new(config),
             fetched: IdMap::default(),
             fetched_pages: IdMap::default(),
-            has_new_reads: false,
+            new_reads: Vec::new(),
         }
     }
 

@@ -13,7 +13,8 @@ const PAGED_SIZE: u64 = 16;
 #[derive(Clone, Copy)]
 pub(crate) struct Page {
     pub id: RecordId,
-    /// It says where the page stands in its queue and when its head expires. It cannot be read or removed.
+    /// A copy of its first entry, which says where the page stands in its queue and when it expires. The store does not
+    /// count this copy, so it must not be read or removed.
     pub first: Entry,
     /// When its last entry expires, or 0 if an earlier run wrote it.
     pub last_expires: Micros,
@@ -33,6 +34,11 @@ impl Store {
     #[inline]
     pub fn can_write_pages(&self) -> bool {
         self.free_bytes > self.messages.on_disk_count() * PAGED_SIZE
+    }
+
+    /// Whether so many entries in a row should go to a page when the cache is trimmed.
+    pub fn is_worth_a_page(&self, count: usize) -> bool {
+        count > self.page_size() as usize / 128 && self.can_write_pages()
     }
 
     /// Moves entries whose messages are only on disk to the end of the page `before` them, if that then has no more than
@@ -111,7 +117,7 @@ impl Store {
     }
 
     pub fn load_page(&mut self, id: RecordId, entries: Vec<PagedEntry>) {
-        self.has_new_reads = true;
+        self.new_reads.push(id);
         if let Some(slot) = self.fetched_pages.get_mut(&id) {
             *slot = Some(entries);
         }

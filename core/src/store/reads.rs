@@ -83,7 +83,7 @@ impl Store {
 
     /// Takes a message that the host has read, or `None` if it is damaged.
     pub fn load(&mut self, id: RecordId, bytes: Option<&[u8]>) {
-        self.has_new_reads = true;
+        self.new_reads.push(id);
         let Some(read) = self.fetched.get_mut(&id) else { return };
         let Read::UnderWay(size) = *read else { return };
         self.cache.reading -= u64::from(size) + READ_OVERHEAD;
@@ -93,11 +93,11 @@ impl Store {
     /// Whether messages or pages have been loaded since [`take_new_reads`](Self::take_new_reads).
     #[inline]
     pub fn has_new_reads(&self) -> bool {
-        self.has_new_reads
+        !self.new_reads.is_empty()
     }
 
-    pub fn take_new_reads(&mut self) -> bool {
-        std::mem::take(&mut self.has_new_reads)
+    pub fn take_new_reads(&mut self) -> Vec<RecordId> {
+        std::mem::take(&mut self.new_reads)
     }
 
     /// Gives an entry that is on disk the message that was read for it, if that has come.

@@ -5,7 +5,7 @@ use super::entry::{Entry, Row};
 use super::format::Place;
 use super::index::Index;
 use super::page::{Contents, Page, Part};
-use super::segments::Segments;
+use super::segments::{Claim, Segments};
 use leveret_core::RecordId;
 use std::collections::BTreeMap;
 
@@ -42,15 +42,15 @@ impl Catalog {
     /// Adds an entry, or moves it to a new copy of its message.
     #[inline]
     pub fn add(&mut self, id: RecordId, entry: Entry) {
-        self.segments.retain(entry.place, entry.is_stored());
+        self.segments.retain(entry.claim());
         if let Some(old) = self.loose.insert(id, entry) {
-            self.segments.release(old.place, old.is_stored());
+            self.segments.release(old.claim());
         }
     }
 
     #[inline]
     pub fn settle(&mut self, id: RecordId) -> Option<Entry> {
-        self.loose.remove(id).inspect(|entry| self.segments.release(entry.place, entry.is_stored()))
+        self.loose.remove(id).inspect(|entry| self.segments.release(entry.claim()))
     }
 
     #[inline]
@@ -65,13 +65,18 @@ impl Catalog {
         let page = self.pages.entry(part.page).or_insert_with(|| Page::new(part.page, part.level));
         rows.iter().for_each(|row| page.add_row(row));
         page.add_part(place);
-        self.segments.retain(place, page.is_stored());
+        self.segments.retain(Claim::whole(place, page.is_stored()));
     }
 
-    /// Ends a page, whose entries are then loose. A row whose id is taken is left out, so that no id is there twice.
+    /// Ends a page or its last parts, whose entries are then loose. A row whose id is taken is left out, so that no id is there twice.
     pub fn unpage(&mut self, contents: &mut Contents) {
-        let is_stored = self.pages.remove(&contents.page).is_none_or(|page| page.is_stored());
-        contents.parts.iter().for_each(|&part| self.segments.release(part, is_stored));
+        let page = self.pages.remove(&contents.page);
+        let is_stored = page.is_none_or(|page| page.is_stored());
+        if let (Some(mut page), Some(before)) = (page, contents.before) {
+            page.cut(&contents.rows, before);
+            self.pages.insert(contents.page, page);
+        }
+        contents.parts.iter().for_each(|&(part, _)| self.segments.release(Claim::whole(part, is_stored)));
         contents.rows.retain(|row| self.loose.insert(row.id, row.entry).is_none());
     }
 

@@ -23,7 +23,8 @@ pub(super) fn write(catalog: &Catalog, batch: &mut Batch) {
     batch.record(Kind::Checkpoint, |out| {
         let mut table = Rows::default();
         for (&id, segment) in &catalog.segments.all {
-            table.write(&[id.into(), segment.size.into(), segment.stored], out);
+            let [stored, shared, _] = segment.claimed;
+            table.write(&[id.into(), segment.size.into(), stored, shared, segment.shared_size.into()], out);
         }
     });
     catalog.definitions().iter().for_each(|(&id, definition)| batch.definition(id, definition));
@@ -43,8 +44,9 @@ pub(super) fn write(catalog: &Catalog, batch: &mut Batch) {
 /// The catalog that a checkpoint starts with. It has only segments, which count the entries and pages that follow.
 pub(super) fn read_start(mut payload: &[u8]) -> Catalog {
     let (mut catalog, mut table) = (Catalog::default(), Rows::default());
-    while let Some([id, size, stored]) = table.read(&mut payload) {
-        catalog.segments.all.insert(id as u32, Segment { size: size as u32, stored, ..Segment::default() });
+    while let Some([id, size, stored, shared, shared_size]) = table.read(&mut payload) {
+        let (size, claimed, shared_size) = (size as u32, [stored, shared, 0], shared_size as u32);
+        catalog.segments.all.insert(id as u32, Segment { size, claimed, shared_size, ..Segment::default() });
     }
     catalog
 }

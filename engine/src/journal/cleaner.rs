@@ -6,57 +6,65 @@
 use super::entry::Row;
 use super::format::{Place, Position};
 use super::page::Contents;
-use super::page_reads::{PageReader, PageReads};
-use super::reads::{LONGEST_READ, Purpose, Reads};
+use super::page_reads::{Outcome, PageReader, PageReads};
+use super::reads::{Purpose, Reads};
 use super::segments::Segment;
 use super::writer::Writer;
 use leveret_core::{RecordId, StorageRoom};
 use std::collections::BTreeMap;
 
-/// The most that one step holds in memory.
-const LARGEST_STEP: u64 = 4 << 20;
-const PAGES_AT_ONCE: usize = 4;
-/// A segment that has stayed alive through so many rounds is damaged, and is left alone.
-const MOST_FAILURES: u8 = 3;
+/// About the most that one step holds in memory.
+const LARGEST_STEP: u64 = 8 << 20;
+const PAGES_AT_ONCE: usize = 8;
+/// Clients may write half of what a round frees, but never less than this.
+const LEAST_ALLOWANCE: u64 = 64 << 10;
+/// A segment that so many undisturbed rounds have failed to empty is damaged, and is left alone.
+const MOST_FAILURES: u8 = 2;
 
-/// The cleaning of some segments, in steps that each make one batch of copies.
+/// The cleaning of some segments, in steps that each make one batch of copies. One step is usually enough.
 struct Round {
     /// Sorted.
     victims: Vec<u32>,
-    /// What may still have something in them. The next is last.
+    /// What may still have something in them.
     loose: Vec<RecordId>,
     pages: Vec<RecordId>,
     step: Step,
+    /// The broker has moved or changed something that it was about to copy, so a victim may be left over.
+    was_disturbed: bool,
+    /// What clients may still write before it ends, while garbage is far over its limit.
+    allowance: u64,
 }
 
+/// A step finds all that it will copy before it reads any message, so that it passes over the victims once.
 #[derive(Default)]
 struct Step {
     loose: Vec<RecordId>,
     pages: Vec<Contents>,
     /// Each is empty until it has been read, or if it is damaged.
-    messages: BTreeMap<Position, Vec<u8>>,
+    messages: BTreeMap<Place, Vec<u8>>,
     /// The memory that all this will take.
     size: u64,
-    awaited_messages: usize,
-    awaited_pages: usize,
+    is_reading_messages: bool,
+    awaited: usize,
 }
 
 #[derive(Default)]
 pub(super) struct Cleaner {
     round: Option<Round>,
-    /// While garbage is far over its limit: how far the clients' writes are ahead of the cleaner's reads.
-    debt: Option<u64>,
+    is_far_behind: bool,
 }
 
 impl Cleaner {
     /// Whether clients must wait for it. It then has a read or a write under way, which will bring another turn.
     #[inline]
-    pub fn is_behind(&self, writer: &Writer) -> bool {
-        self.debt.is_some_and(|debt| debt > writer.segment_size())
+    pub fn holds_up_clients(&self) -> bool {
+        self.is_far_behind && self.round.as_ref().is_some_and(|round| round.allowance == 0)
     }
 
     pub fn count_written(&mut self, bytes: usize) {
-        self.debt = self.debt.map(|debt| debt + bytes as u64);
+        if let Some(round) = self.round.as_mut().filter(|_| self.is_far_behind) {
+            round.allowance = round.allowance.saturating_sub(bytes as u64);
+        }
     }
 
     /// Starts a round if one is worth it. Waiting until half is garbage means that no byte is copied more often than once
@@ -70,29 +78,16 @@ impl Cleaner {
             StorageRoom::Low => 8,
             StorageRoom::Reserved => 64,
         };
-        let segment_size = writer.segment_size();
-        if self.round.is_none() && garbage > live / share + 2 * segment_size {
+        self.is_far_behind = garbage > live + 4 * writer.segment_size();
+        if self.round.is_none() && garbage > live / share + 2 * writer.segment_size() {
             let is_old = |id: u32| id < writer.log.header.replay_from.segment;
             let sparse = segments().filter(|&(&id, it)| is_old(id) && it.garbage() > it.live() / share);
-            // The emptiest go first. Among like ones the oldest do, since neighbours have their entries in the same pages.
-            let mut sparse: Vec<_> =
+            // The key sorts by how many eighths are live, and then by age. Neighbours have their entries in the same pages.
+            let mut keys: Vec<_> =
                 sparse.map(|(&id, it)| (8 * it.live() / u64::from(it.size)) << 32 | u64::from(id)).collect();
-            sparse.sort_unstable();
-            let (mut victims, mut to_copy) = (Vec::new(), 0);
-            for id in sparse.into_iter().map(|key| key as u32) {
-                to_copy += writer.catalog.segments.all[&id].live();
-                let fits = writer.free > to_copy + to_copy / 2 + u64::from(writer.log.layout.alignment());
-                if !fits || (to_copy > (segment_size / 2).max(live / 16) && !victims.is_empty()) {
-                    break;
-                }
-                victims.push(u64::from(id));
-            }
-            victims.sort_unstable();
-            self.round =
-                (!victims.is_empty()).then(|| Round::of(victims.iter().map(|&id| id as u32).collect(), writer));
+            keys.sort_unstable();
+            self.round = Round::of(keys.into_iter().map(|key| key as u32), writer);
         }
-        let is_far_behind = self.round.is_some() && garbage > live + 4 * segment_size;
-        self.debt = is_far_behind.then(|| self.debt.unwrap_or(0));
     }
 
     /// Asks for what the step needs, and writes its copies once that has come. True if that has ended the round.
@@ -104,53 +99,50 @@ impl Cleaner {
         last_id: RecordId,
     ) -> bool {
         let Some(round) = &mut self.round else { return false };
-        round.gather(writer, pages, reads);
-        if round.step.awaited_messages + round.step.awaited_pages > 0 || !writer.log.changes.is_empty() {
-            return false;
+        loop {
+            if !round.step.is_reading_messages {
+                round.gather(writer, pages);
+                if round.step.awaited == 0 {
+                    round.step.read_messages(writer, reads);
+                }
+            }
+            if round.step.awaited > 0 || !writer.log.changes.is_empty() {
+                return false;
+            }
+            round.was_disturbed |= !std::mem::take(&mut round.step).write(writer, pages, last_id);
+            if round.loose.is_empty() && round.pages.is_empty() {
+                break;
+            }
         }
-        std::mem::take(&mut round.step).write(writer, pages, last_id);
-        if !round.loose.is_empty() || !round.pages.is_empty() {
-            return self.advance(writer, pages, reads, last_id);
+        for &id in round.victims.iter().filter(|_| !round.was_disturbed) {
+            writer.catalog.segments.all.entry(id).and_modify(|segment| segment.failures += 1);
         }
-        for id in &round.victims {
-            writer.catalog.segments.all.entry(*id).and_modify(|segment| segment.failures += 1);
-        }
-        *self = Self::default();
+        self.round = None;
         true
-    }
-
-    pub fn count_read(&mut self, length: u32) {
-        self.debt = self.debt.map(|debt| debt.saturating_sub(u64::from(length.max(LONGEST_READ)) / 2));
     }
 
     pub fn take_message(&mut self, place: Place, message: Option<&[u8]>) {
         if let Some(Round { step, .. }) = &mut self.round {
-            step.awaited_messages -= 1;
-            step.messages.insert(place.at, message.unwrap_or_default().to_vec());
+            step.awaited -= 1;
+            step.messages.insert(place, message.unwrap_or_default().to_vec());
         }
     }
 
-    pub fn take_page(&mut self, contents: Option<Contents>, writer: &Writer, reads: &mut Reads) {
-        self.count_read(0);
-        let Some(round) = &mut self.round else { return };
-        round.step.awaited_pages -= 1;
-        let Some(contents) = contents else { return };
-        let mut places =
-            contents.rows.iter().map(|row| row.entry.place).filter(|&it| is_in(&round.victims, it)).peekable();
-        if places.peek().is_none() && !contents.parts.iter().any(|&part| is_in(&round.victims, part)) {
-            return;
-        }
-        let was_full = round.step.is_full(writer);
-        while let Some(place) = places.next_if(|_| !round.step.is_full(writer)) {
-            round.step.want(place, reads);
-        }
-        if was_full || places.peek().is_some() {
-            round.pages.push(contents.page);
-        }
-        drop(places);
-        if !was_full {
-            round.step.size += size_of_val(contents.rows.as_slice()) as u64;
-            round.step.pages.push(contents);
+    pub fn take_page(&mut self, outcome: Outcome) {
+        let Some(Round { victims, step, was_disturbed, .. }) = &mut self.round else { return };
+        step.awaited -= 1;
+        *was_disturbed |= matches!(outcome, Outcome::Changed);
+        let Outcome::Whole(mut contents) = outcome else { return };
+        contents.keep_from_first(|place| is_in(victims, place));
+        if !contents.parts.is_empty() {
+            contents
+                .rows
+                .iter()
+                .map(|row| row.entry.place)
+                .filter(|&it| is_in(victims, it))
+                .for_each(|it| step.add(it));
+            step.size += size_of_val(contents.rows.as_slice()) as u64;
+            step.pages.push(contents);
         }
     }
 }
@@ -159,28 +151,50 @@ fn is_in(victims: &[u32], place: Place) -> bool {
     victims.binary_search(&place.at.segment).is_ok()
 }
 
+fn step_size(writer: &Writer) -> u64 {
+    LARGEST_STEP.min(writer.segment_size() / 2)
+}
+
 impl Round {
-    fn of(victims: Vec<u32>, Writer { catalog, .. }: &Writer) -> Self {
-        let loose = catalog.loose.iter().filter(|(_, entry)| is_in(&victims, entry.place)).map(|(id, _)| id);
+    /// Takes the first of these segments, as many as there is room for in a step and in the storage.
+    fn of(candidates: impl Iterator<Item = u32>, writer: &Writer) -> Option<Self> {
+        let (catalog, mut victims, mut to_copy, mut garbage) = (&writer.catalog, Vec::new(), 0, 0);
+        for id in candidates {
+            to_copy += catalog.segments.all[&id].live();
+            let fits = writer.free > to_copy + to_copy / 2 + u64::from(writer.log.layout.alignment());
+            if !fits || (to_copy > step_size(writer) / 2 && !victims.is_empty()) {
+                break;
+            }
+            garbage += catalog.segments.all[&id].garbage();
+            victims.insert(victims.partition_point(|&other| other < id), id);
+        }
+        victims.first()?;
+        let loose = catalog.loose.iter().filter(|(_, entry)| is_in(&victims, entry.place)).map(|(id, _)| id).collect();
         let touches =
             |[from, to]: [u32; 2]| victims.get(victims.partition_point(|&id| id < from)).is_some_and(|&id| id <= to);
-        let pages = catalog.pages.iter().filter(|(_, page)| touches(page.segments)).map(|(&id, _)| id);
-        let (mut loose, pages): (Vec<_>, _) = (loose.collect(), pages.rev().collect());
-        loose.reverse();
-        Self { victims, loose, pages, step: Step::default() }
+        let pages = catalog.pages.iter().filter(|(_, page)| touches(page.segments)).map(|(&id, _)| id).collect();
+        Some(Self {
+            victims,
+            loose,
+            pages,
+            step: Step::default(),
+            was_disturbed: false,
+            allowance: LEAST_ALLOWANCE.max(garbage / 2),
+        })
     }
 
-    fn gather(&mut self, writer: &Writer, pages: &mut PageReads, reads: &mut Reads) {
-        while !self.step.is_full(writer) && self.step.awaited_pages < PAGES_AT_ONCE {
+    fn gather(&mut self, writer: &Writer, pages: &mut PageReads) {
+        while self.step.size <= step_size(writer) && self.step.awaited < PAGES_AT_ONCE {
             if let Some(id) = self.loose.pop() {
-                if let Some(entry) = writer.catalog.loose.get(id).filter(|entry| is_in(&self.victims, entry.place)) {
-                    self.step.loose.push(id);
-                    self.step.want(entry.place, reads);
-                }
+                self.step.loose.push(id);
+                let place = writer.catalog.loose.get(id).map(|entry| entry.place);
+                place.filter(|&place| is_in(&self.victims, place)).into_iter().for_each(|place| self.step.add(place));
             } else if let Some(id) = self.pages.pop() {
-                if writer.catalog.pages.contains_key(&id) {
-                    self.step.awaited_pages += 1;
-                    pages.start(id, PageReader::Cleaner, writer, reads);
+                let exists = writer.catalog.pages.contains_key(&id);
+                self.was_disturbed |= !exists;
+                if exists {
+                    self.step.awaited += 1;
+                    pages.want(id, PageReader::Cleaner);
                 }
             } else {
                 break;
@@ -190,22 +204,28 @@ impl Round {
 }
 
 impl Step {
-    fn is_full(&self, writer: &Writer) -> bool {
-        self.size > LARGEST_STEP.min(writer.segment_size() / 2)
+    fn add(&mut self, place: Place) {
+        if self.messages.insert(place, Vec::new()).is_none() {
+            self.size += u64::from(place.size);
+        }
     }
 
-    fn want(&mut self, place: Place, reads: &mut Reads) {
-        self.messages.entry(place.at).or_insert_with(|| {
-            (self.size, self.awaited_messages) = (self.size + u64::from(place.size), self.awaited_messages + 1);
+    fn read_messages(&mut self, Writer { catalog, .. }: &Writer, reads: &mut Reads) {
+        self.is_reading_messages = true;
+        // Consumers may have emptied a victim meanwhile.
+        let is_there = |Position { segment, .. }| catalog.segments.all.get(&segment).is_some_and(|it| !it.is_doomed);
+        for &place in self.messages.keys().filter(|place| is_there(place.at)) {
+            self.awaited += 1;
             reads.want(place, Purpose::Copy);
-            Vec::new()
-        });
+        }
     }
 
-    /// A page is ended, its entries are copied as loose ones, and it is written anew. All of that is in one batch.
-    fn write(mut self, writer: &mut Writer, page_reads: &PageReads, last_id: RecordId) {
-        let ending: Vec<_> = page_reads.ending().collect();
-        self.pages.retain(|it| writer.catalog.ends_with(it.page, it.parts[0]) && !ending.contains(&it.page));
+    /// The last parts of each page are ended, their entries are copied as loose ones, and they are written anew. All of that
+    /// is in one batch. False if the broker has changed a page, or moved an entry, since the step found it.
+    fn write(mut self, writer: &mut Writer, page_reads: &PageReads, last_id: RecordId) -> bool {
+        let count = self.pages.len();
+        self.pages.retain(|it| writer.catalog.ends_with(it.page, it.parts[0].0) && !page_reads.is_ending(it.page));
+        let is_whole = self.pages.len() == count && self.loose.iter().all(|&id| writer.catalog.loose.get(id).is_some());
         let bytes: u64 = self.messages.values().map(|message| message.len() as u64).sum();
         // A few copies are not worth a file. They go with the clients' writes, and are gathered again later.
         let has_own_segment = bytes > writer.segment_size() / 32;
@@ -223,14 +243,12 @@ impl Step {
         }
         let mut holders = BTreeMap::<_, Vec<_>>::new();
         for id in self.loose {
-            if let Some(&entry) = writer.catalog.loose.get(id).filter(|it| self.messages.contains_key(&{ it.place }.at))
-            {
-                holders.entry({ entry.place }.at).or_default().push(Row::new(id, entry));
+            let is_read = |place: Place| self.messages.get(&place).is_some_and(|message| !message.is_empty());
+            if let Some(&entry) = writer.catalog.loose.get(id).filter(|entry| is_read(entry.place)) {
+                holders.entry(entry.place).or_default().push(Row::new(id, entry));
             }
         }
-        for (at, rows) in holders.iter().filter(|(at, _)| !self.messages[at].is_empty()) {
-            writer.copy(&self.messages[at], rows);
-        }
+        holders.iter().for_each(|(place, rows)| writer.copy(&self.messages[place], rows));
         for (contents, level) in self.pages.iter().zip(levels) {
             writer.page(contents.page, level, &contents.rows.iter().map(Row::paged).collect::<Vec<_>>());
         }
@@ -243,5 +261,6 @@ impl Step {
         } else if writer.log.batch.size() > 0 {
             writer.due = 0;
         }
+        is_whole
     }
 }

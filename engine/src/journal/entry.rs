@@ -1,7 +1,8 @@
 //! What the journal knows of one queue's copy of a message.
 
-use super::format::{HIGHEST_ID, Place, Position};
+use super::format::{ENTRY_SIZE, HIGHEST_ID, Place, Position};
 use super::rows::Rows;
+use super::segments::{Claim, Live};
 use leveret_core::{Expiry, Micros, NEVER, PagedEntry, RecordId, StoredEntry, Summary};
 
 /// The queue of an entry that has only been spilled. No definition has this id.
@@ -18,14 +19,33 @@ pub(super) struct Entry {
     pub place: Place,
     pub body_size: u32,
     pub deliveries: u32,
+    /// How many other entries the record has room for.
+    pub others: u16,
     pub priority: u8,
 }
 
 impl Entry {
     #[inline]
-    pub fn new(stored: StoredEntry, Summary { body_size, priority }: Summary, place: Place) -> Self {
+    pub fn new(stored: StoredEntry, Summary { body_size, priority }: Summary, place: Place, entries: usize) -> Self {
         let StoredEntry { queue, expires, deliveries, .. } = stored;
-        Self { queue, expires, place, body_size, deliveries, priority }
+        let others = entries.saturating_sub(1).min(u16::MAX.into()) as u16;
+        Self { queue, expires, place, body_size, deliveries, others, priority }
+    }
+
+    /// What it keeps alive in its segment: as much as a copy for it alone would take.
+    #[inline]
+    pub fn claim(&self) -> Claim {
+        let Place { at, size } = self.place;
+        let kind = match (self.is_stored(), self.others) {
+            (false, _) => Live::Spilled,
+            (true, 0) => Live::Stored,
+            (true, _) => Live::Shared,
+        };
+        Claim {
+            segment: at.segment,
+            bytes: size.saturating_sub(ENTRY_SIZE as u32 * u32::from(self.others)).max(1),
+            kind,
+        }
     }
 
     #[inline]
@@ -66,22 +86,33 @@ impl Row {
 
 pub(super) fn write_rows(rows: &mut dyn Iterator<Item = Row>, out: &mut Vec<u8>) {
     let mut table = Rows::default();
-    for Row { id, entry: Entry { queue, expires, place, body_size, deliveries, priority }, monotonic } in rows {
+    for Row { id, entry: Entry { queue, expires, place, body_size, deliveries, others, priority }, monotonic } in rows {
         let [segment, offset, size] = place_columns(place);
         let monotonic = monotonic.map_or(0, |at| at.saturating_add(1));
         // Those that change most come first, so that one byte can say which have.
         let (body_size, deliveries, priority) = (body_size.into(), deliveries.into(), priority.into());
-        table.write(&[id, offset, size, body_size, expires, monotonic, queue, segment, deliveries, priority], out);
+        table.write(
+            &[id, offset, size, body_size, expires, monotonic, queue, segment, deliveries, priority, others.into()],
+            out,
+        );
     }
 }
 
 pub(super) fn read_rows(mut bytes: &[u8]) -> impl Iterator<Item = Row> {
     let mut table = Rows::default();
     std::iter::from_fn(move || {
-        let [id, offset, size, body_size, expires, monotonic, queue, segment, deliveries, priority] =
+        let [id, offset, size, body_size, expires, monotonic, queue, segment, deliveries, priority, others] =
             table.read(&mut bytes)?;
         let (body_size, deliveries, priority) = (body_size as u32, deliveries as u32, priority as u8);
-        let entry = Entry { queue, expires, place: place_of([segment, offset, size]), body_size, deliveries, priority };
+        let entry = Entry {
+            queue,
+            expires,
+            place: place_of([segment, offset, size]),
+            body_size,
+            deliveries,
+            others: others as u16,
+            priority,
+        };
         let monotonic = if monotonic == NEVER { Some(NEVER) } else { monotonic.checked_sub(1) };
         let is_sane = id.max(queue) <= HIGHEST_ID && body_size < size as u32 && body_size <= Summary::LARGEST_BODY;
         is_sane.then_some(Row { id, entry, monotonic })

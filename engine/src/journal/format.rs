@@ -9,6 +9,8 @@ const MAGIC: [u8; 4] = *b"LVRT";
 pub const BATCH_HEADER: usize = 64;
 /// Batches start at multiples of this, so the magic and the version never straddle two sectors.
 pub const BATCH_STEP: usize = 8;
+/// What a Message record has before the message: its length, checksum and kind, and the message's length.
+pub const MESSAGE_HEADER: usize = 13;
 pub const ENTRY_SIZE: usize = 28;
 
 const CLEAN: u16 = 1;

@@ -1,4 +1,4 @@
-//! The entries that are not in a page, by their ids, at 40 bytes each.
+//! The entries that are not in a page, by their ids, at 42 bytes each.
 
 use super::entry::Entry;
 use leveret_core::RecordId;

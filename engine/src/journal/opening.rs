@@ -13,6 +13,9 @@ use super::spare::{self, SPARE};
 use super::writer::Writer;
 use leveret_core::{Broker, Fact, RecordId, Restore, StoredDefinition, Time};
 
+/// It makes a checkpoint due at once, as one is after a migration.
+const ENDLESS_REPLAY: u64 = 1 << 62;
+
 /// What a storage holds.
 #[derive(Default)]
 pub(super) struct Found {
@@ -68,8 +71,7 @@ impl Opening {
             catalog.segments.all.insert(id, known.remove(&id).unwrap_or_default());
         }
         let mut writer = Writer::new(log, catalog);
-        // After format 1 a checkpoint is due at once, whatever the size.
-        writer.to_replay = if self.replay.has_old_batch { 1 << 62 } else { self.replay.length };
+        writer.to_replay = if self.replay.has_old_batch { ENDLESS_REPLAY } else { self.replay.length };
         marked.into_iter().for_each(|newest| writer.keep_marker(newest - 1));
         let mut journal = Journal::new(writer, orphans);
         facts.into_iter().for_each(|fact| journal.record(fact, now.monotonic));

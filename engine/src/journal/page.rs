@@ -44,6 +44,17 @@ impl Page {
         self.ids = [self.ids[0].min(id), self.ids[1].max(id)];
     }
 
+    /// It loses its last parts, which had these rows.
+    pub fn cut(&mut self, rows: &[Row], last_part: Place) {
+        let StoredPage { len, expiring, bytes, .. } = &mut self.stored;
+        for Row { entry, .. } in rows.iter().filter(|row| row.entry.is_stored()) {
+            *len = len.saturating_sub(1);
+            *expiring = expiring.saturating_sub(u32::from({ entry.expires } != NEVER));
+            *bytes = bytes.saturating_sub(entry.body_size.into());
+        }
+        self.last_part = last_part;
+    }
+
     /// Whether these can be its rows. Valid checksums do not prove that.
     pub fn fits(&self, rows: &[Row]) -> bool {
         let mut stored = rows.iter().filter(|row| row.entry.is_stored());
@@ -62,25 +73,40 @@ impl Page {
     }
 
     /// The page as a row of a checkpoint.
-    pub fn columns(&self) -> [u64; 16] {
+    pub fn columns(&self) -> [u64; 17] {
         let StoredPage { id, level, first, first_size, len, expiring, bytes } = self.stored;
         let ([segment, offset, size], [lowest, highest]) = (place_columns(self.last_part), self.ids);
         let [from, to, first_size, len, expiring, level] =
             [self.segments[0], self.segments[1], first_size, len, expiring, level.into()].map(u64::from);
-        let StoredEntry { id: first, queue, expires, .. } = first;
+        let StoredEntry { id: first, queue, expires, deliveries } = first;
         [
-            id, segment, offset, size, from, to, bytes, first, lowest, highest, first_size, expires, len, expiring,
-            queue, level,
+            id,
+            segment,
+            offset,
+            size,
+            from,
+            to,
+            bytes,
+            first,
+            lowest,
+            highest,
+            first_size,
+            expires,
+            len,
+            expiring,
+            queue,
+            level,
+            deliveries.into(),
         ]
     }
 
-    pub fn from_columns(columns: [u64; 16]) -> Option<Self> {
+    pub fn from_columns(columns: [u64; 17]) -> Option<Self> {
         let [id, segment, offset, size, from, to, bytes, first, lowest, highest, rest @ ..] = columns;
-        let [first_size, expires, len, expiring, queue, level] = rest;
+        let [first_size, expires, len, expiring, queue, level, deliveries] = rest;
         let is_sane =
             id.max(first).max(highest) <= HIGHEST_ID && (1..=u16::MAX.into()).contains(&len) && expiring <= len;
         let (first, len, expiring) =
-            (StoredEntry { id: first, queue, expires, deliveries: 0 }, len as u32, expiring as u32);
+            (StoredEntry { id: first, queue, expires, deliveries: deliveries as u32 }, len as u32, expiring as u32);
         let stored = StoredPage { id, level: level as u8, first, first_size: first_size as u32, len, expiring, bytes };
         let (last_part, segments) = (place_of([segment, offset, size]), [from as u32, to as u32]);
         (is_sane && bytes < 1 << 48).then_some(Self { stored, last_part, ids: [lowest, highest], segments })
@@ -117,28 +143,44 @@ impl Part {
     }
 }
 
-/// A page that has been read.
+/// A page that has been read, or its last parts.
 #[derive(Default)]
 pub(super) struct Contents {
     pub page: RecordId,
-    /// The last first.
-    pub parts: Vec<Place>,
+    /// The last first, each with how many rows it has.
+    pub parts: Vec<(Place, usize)>,
     pub rows: Vec<Row>,
+    /// The part before these, if they are not all.
+    pub before: Option<Place>,
 }
 
 impl Contents {
-    /// Writes the record that ends the page. It lists the entries again, so that an opening need not read the page.
+    /// Leaves out the parts ahead of the first one that is at such a place, or has a message at one.
+    pub fn keep_from_first(&mut self, is_wanted: impl Fn(Place) -> bool) {
+        let mut skipped = 0;
+        while let Some(&(part, count)) = self.parts.last()
+            && !is_wanted(part)
+            && !self.rows[skipped..][..count].iter().any(|row| is_wanted(row.entry.place))
+        {
+            (self.before, skipped) = (self.parts.pop().map(|it| it.0), skipped + count);
+        }
+        self.rows = self.rows.split_off(skipped);
+    }
+
+    /// Writes the record that ends these parts. It lists the entries again, so that an opening need not read them.
     pub fn write(&self, out: &mut Vec<u8>) {
-        let mut table = Rows::default();
-        Rows::default().write(&[self.page, self.parts.len() as u64], out);
-        self.parts.iter().for_each(|&part| table.write(&place_columns(part), out));
+        let (mut table, [segment, offset, size]) = (Rows::default(), place_columns(self.before.unwrap_or_default()));
+        Rows::default().write(&[self.page, self.parts.len() as u64, segment, offset, size], out);
+        self.parts.iter().for_each(|&(part, _)| table.write(&place_columns(part), out));
         let stored = self.rows.iter().filter(|row| row.entry.is_stored());
         entry::write_rows(&mut stored.map(|row| Row::new(row.id, row.entry)), out);
     }
 
+    /// The record does not say how many rows each part had.
     pub fn read(mut payload: &[u8]) -> Option<Self> {
-        let ([page, count], mut table) = (Rows::default().read(&mut payload)?, Rows::default());
-        let parts = (0..count).map_while(|_| table.read(&mut payload).map(place_of)).collect();
-        Some(Self { page, parts, rows: entry::read_rows(payload).collect() })
+        let ([page, count, segment, offset, size], mut table) = (Rows::default().read(&mut payload)?, Rows::default());
+        let parts = (0..count).map_while(|_| Some((place_of(table.read(&mut payload)?), 0))).collect();
+        let before = (size > 0).then(|| place_of([segment, offset, size]));
+        Some(Self { page, parts, rows: entry::read_rows(payload).collect(), before })
     }
 }

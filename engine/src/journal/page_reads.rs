@@ -6,6 +6,10 @@ use super::reads::{Purpose, Reads};
 use super::writer::Writer;
 use leveret_core::RecordId;
 use slab::Slab;
+use std::collections::VecDeque;
+
+/// Each holds its rows until it is whole.
+const MOST_UNDER_WAY: usize = 32;
 
 /// Who a page is read for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,20 +29,29 @@ pub(super) enum Outcome {
 
 #[derive(Default)]
 pub(super) struct PageReads {
+    waiting: VecDeque<(RecordId, PageReader)>,
     /// The rows of each are in reverse until it is whole.
     under_way: Slab<(PageReader, Contents)>,
 }
 
 impl PageReads {
-    pub fn start(&mut self, page: RecordId, reader: PageReader, writer: &Writer, reads: &mut Reads) {
-        let last_part = writer.catalog.pages.get(&page).map(|page| page.last_part).unwrap_or_default();
-        let key = self.under_way.insert((reader, Contents { page, ..Contents::default() }));
-        reads.want(last_part, Purpose::PagePart(key));
+    pub fn want(&mut self, page: RecordId, reader: PageReader) {
+        self.waiting.push_back((page, reader));
     }
 
-    /// The pages that are being read in order to end them.
-    pub fn ending(&self) -> impl Iterator<Item = RecordId> {
-        self.under_way.iter().filter(|(_, (reader, _))| *reader != PageReader::Cleaner).map(|(_, (_, it))| it.page)
+    pub fn start(&mut self, writer: &Writer, reads: &mut Reads) {
+        while self.under_way.len() < MOST_UNDER_WAY
+            && let Some((page, reader)) = self.waiting.pop_front()
+        {
+            let last_part = writer.catalog.pages.get(&page).map(|page| page.last_part).unwrap_or_default();
+            let key = self.under_way.insert((reader, Contents { page, ..Contents::default() }));
+            reads.want(last_part, Purpose::PagePart(key));
+        }
+    }
+
+    /// Whether the page is being read in order to end it.
+    pub fn is_ending(&self, page: RecordId) -> bool {
+        self.under_way.iter().any(|(_, (reader, contents))| *reader != PageReader::Cleaner && contents.page == page)
     }
 
     /// Takes a part. `None` if there is more to read.
@@ -50,17 +63,18 @@ impl PageReads {
         reads: &mut Reads,
     ) -> Option<(PageReader, Outcome)> {
         let (reader, contents) = &mut self.under_way[key];
-        contents.parts.push(place);
+        let last_part = contents.parts.first().map_or(place, |last| last.0);
         let part =
             if let Some(Record::PagePart(payload)) = record { Part::read(payload, Some(writer.run())) } else { None };
         let part =
             part.filter(|(part, _)| part.page == contents.page && part.previous.is_none_or(|it| it.at < place.at));
         let outcome = match part {
-            _ if *reader == PageReader::Cleaner && !writer.catalog.ends_with(contents.page, contents.parts[0]) => {
+            _ if *reader == PageReader::Cleaner && !writer.catalog.ends_with(contents.page, last_part) => {
                 Outcome::Changed
             }
             None => Outcome::Damaged(contents.page),
             Some((part, rows)) => {
+                contents.parts.push((place, rows.len()));
                 contents.rows.extend(rows.into_iter().rev());
                 if let Some(previous) = part.previous {
                     reads.want(previous, Purpose::PagePart(key));

@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 
 /// Reading over a gap of this size is cheaper than another read.
 const LONGEST_GAP: u32 = 16 << 10;
-pub(super) const LONGEST_READ: u32 = 1 << 20;
+const LONGEST_READ: u32 = 1 << 20;
 /// Each read that is under way takes a buffer in the host, and may take a file descriptor.
 const MOST_READS: usize = 8;
 
@@ -120,7 +120,7 @@ impl Reads {
             list.push(wanted);
         }
         // What the cleaner wants lies far apart, and one read for each record would not keep up with a busy writer.
-        for (list, gap) in [(parts, LONGEST_GAP), (messages, LONGEST_GAP), (copies, LONGEST_READ)] {
+        for (list, gap) in [(parts, LONGEST_GAP), (messages, LONGEST_GAP), (copies, 16 * LONGEST_GAP)] {
             self.planned.extend((!list.is_empty()).then(|| join(list, gap)));
         }
     }

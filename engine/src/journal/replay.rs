@@ -59,8 +59,10 @@ impl Visitor for Replay {
         match record {
             Record::Message { message, entries } => {
                 let Some(summary) = Summary::of(message) else { return };
+                let room = entries.len() / format::ENTRY_SIZE;
+                self.catalog.segments.count_message(place, room);
                 for stored in format::entries(entries) {
-                    self.catalog.add(stored.id, Entry::new(stored, summary, place));
+                    self.catalog.add(stored.id, Entry::new(stored, summary, place, room));
                     self.last_id = self.last_id.max(stored.id);
                 }
             }

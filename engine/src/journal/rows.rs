@@ -5,7 +5,7 @@
 
 use integer_encoding::VarInt;
 
-const MOST_COLUMNS: usize = 16;
+const MOST_COLUMNS: usize = 17;
 
 /// The last row, and how it differed from the one before.
 #[derive(Default)]

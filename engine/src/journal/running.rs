@@ -2,7 +2,7 @@
 
 use super::cleaner::Cleaner;
 use super::entry::Row;
-use super::format::{Place, Record};
+use super::format::{Place, Position, Record};
 use super::operation::{Operation, SegmentInfo};
 use super::page_reads::{Outcome, PageReader, PageReads};
 use super::reads::{Purpose, Read, Reader, Reads, Wanted};
@@ -11,6 +11,7 @@ use super::scan::Flaw;
 use super::writer::Writer;
 use leveret_core::{Fact, Micros, NEVER, PagedEntry, RecordId, StorageRoom, Summary};
 use std::collections::VecDeque;
+use std::num::NonZeroU64;
 
 /// Acks wait this long for a batch that must be synced anyway, since nobody waits for them.
 const LAZY_DELAY: Micros = 50_000;
@@ -124,7 +125,7 @@ impl Journal {
 
     #[inline]
     pub fn is_congested(&self) -> bool {
-        self.is_batch_full() || (self.cleaner.is_behind(&self.writer) && self.phase == Phase::Open)
+        self.is_batch_full() || (self.cleaner.holds_up_clients() && self.phase == Phase::Open)
     }
 
     #[inline]
@@ -194,7 +195,6 @@ impl Journal {
             }
             Fact::Delivered { id, count } => writer.count_deliveries(id, count),
             Fact::Settled { id } => writer.settle(id),
-            Fact::Spilled { id, message, first } => writer.spill(id, message, first),
             Fact::Paged { page, level, entries } => writer.page(page, level, entries),
             Fact::Defined { id, definition } => {
                 writer.define(id, definition);
@@ -208,6 +208,20 @@ impl Journal {
         writer.due = writer.due.min(due);
     }
 
+    /// See [`Effects::spill`](leveret_core::Effects::spill).
+    pub fn spill(
+        &mut self,
+        id: RecordId,
+        message: &[u8],
+        earlier: Option<NonZeroU64>,
+        now: Micros,
+    ) -> Option<NonZeroU64> {
+        let earlier = earlier.map(|key| Position { segment: (key.get() >> 32) as u32, offset: key.get() as u32 });
+        let at = self.writer.spill(id, message, earlier);
+        self.writer.due = self.writer.due.min(now + LAZY_DELAY);
+        NonZeroU64::new(u64::from(at.segment) << 32 | u64::from(at.offset))
+    }
+
     /// Returns the size of the message's record. It is read even if the entry is settled first.
     pub fn fetch(&mut self, id: RecordId, reader: Reader) -> u32 {
         let entry = self.writer.catalog.loose.get(id).copied().unwrap_or_default();
@@ -216,18 +230,18 @@ impl Journal {
     }
 
     pub fn fetch_page(&mut self, id: RecordId) {
-        self.page_reads.start(id, PageReader::Broker, &self.writer, &mut self.reads);
+        self.page_reads.want(id, PageReader::Broker);
     }
 
     /// Starts whatever storage can do next. It runs between commands, so that a batch never ends in the middle of one.
     pub fn pump(&mut self, now: Micros, last_id: RecordId, to: &mut dyn Recipient) {
         if self.phase == Phase::Open {
-            self.reclaim(now, last_id);
-            self.reads.start(&mut self.writer, &mut self.operations);
-            while let Some(read) = self.reads.take_impossible() {
-                self.deliver(&read, &[], now, to);
+            loop {
                 self.reclaim(now, last_id);
+                self.page_reads.start(&self.writer, &mut self.reads);
                 self.reads.start(&mut self.writer, &mut self.operations);
+                let Some(read) = self.reads.take_impossible() else { break };
+                self.deliver(&read, &[], now, to);
             }
             self.operations.extend(self.removals.start(&self.writer, &self.reads));
         }
@@ -259,7 +273,7 @@ impl Journal {
             && let Some(page) = self.orphans.pop()
         {
             self.is_discarding = true;
-            self.page_reads.start(page, PageReader::Discard, &self.writer, &mut self.reads);
+            self.page_reads.want(page, PageReader::Discard);
         }
         loop {
             // A review looks at every segment, so it waits until enough has changed.
@@ -301,9 +315,6 @@ impl Journal {
     }
 
     fn deliver(&mut self, read: &Read, bytes: &[u8], now: Micros, to: &mut dyn Recipient) {
-        if matches!(read.wanted[0].purpose, Purpose::Copy) {
-            self.cleaner.count_read(read.length);
-        }
         for &Wanted { place, purpose } in &read.wanted {
             let record = read.record(place, bytes);
             let message = if let Some(Record::Message { message, .. }) = record { Some(message) } else { None };
@@ -334,10 +345,7 @@ impl Journal {
     fn deliver_page(&mut self, reader: PageReader, outcome: Outcome, now: Micros, to: &mut dyn Recipient) {
         self.is_discarding &= reader != PageReader::Discard;
         match (reader, outcome) {
-            (PageReader::Cleaner, outcome) => {
-                let contents = if let Outcome::Whole(contents) = outcome { Some(contents) } else { None };
-                self.cleaner.take_page(contents, &self.writer, &mut self.reads);
-            }
+            (PageReader::Cleaner, outcome) => self.cleaner.take_page(outcome),
             (_, Outcome::Whole(mut contents)) => {
                 self.writer.unpage(&mut contents);
                 // On a full storage, the ends of many pages in one batch might not fit, and none would free anything.

@@ -22,7 +22,7 @@ const BATCH_SIZE: usize = 1 << 20;
 pub(super) struct Survey {
     pub replay: Replay,
     /// The payloads of each page's parts. They are far smaller than a list of their ids would be.
-    parts: BTreeMap<RecordId, Vec<Vec<u8>>>,
+    parts: BTreeMap<RecordId, Vec<(Place, Vec<u8>)>>,
     /// A queue with no definition is deleted, not lost, if it is among these or if a whole checkpoint came after it.
     undefined: BTreeSet<RecordId>,
     known_up_to: RecordId,
@@ -37,10 +37,15 @@ impl Visitor for Survey {
         match record {
             Record::PagePart(payload) => {
                 if let Some((part, _)) = Part::read(payload, None).filter(|(_, rows)| !rows.is_empty()) {
-                    self.parts.entry(part.page).or_default().push(payload.to_vec());
+                    self.parts.entry(part.page).or_default().push((place, payload.to_vec()));
                 }
             }
-            Record::Unpaged(payload) => _ = Contents::read(payload).map(|it| self.parts.remove(&it.page)),
+            Record::Unpaged(payload) => match Contents::read(payload) {
+                Some(Contents { page, before: Some(before), .. }) => {
+                    self.parts.entry(page).or_default().retain(|it| it.0 <= before)
+                }
+                ended => _ = ended.map(|it| self.parts.remove(&it.page)),
+            },
             Record::Settled(runs) => {
                 format::runs(runs).for_each(|run| self.undefined.extend(self.replay.definitions_in(run)));
             }
@@ -90,7 +95,8 @@ impl Salvage {
         let (mut paged, mut broken_pages) = (Ids::default(), Vec::new());
         for (id, page) in &survey.replay.catalog.pages {
             let parts = survey.parts.remove(id).unwrap_or_default();
-            let rows = parts.iter().filter_map(|payload| Part::read(payload, None)).flat_map(|(_, rows)| rows);
+            let rows = parts.iter().filter_map(|(_, payload)| Part::read(payload, None)).flat_map(|(_, rows)| rows);
+            // A part that was replaced in a segment that is gone has the same ids as its replacement.
             if rows.filter(|row| paged.insert(row.id)).count() < page.stored.len as usize {
                 broken_pages.push((page.stored.first.queue, page.ids));
             }

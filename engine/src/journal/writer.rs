@@ -2,10 +2,11 @@
 
 use super::catalog::Catalog;
 use super::entry::{Entry, Row, SPILLED};
-use super::format::{Kind, Place, Position};
+use super::format::{Kind, MESSAGE_HEADER, Place, Position};
 use super::log::Log;
 use super::marker::MARKER;
 use super::page::{Contents, Part};
+use super::segments::Claim;
 use super::{checkpoint, definition};
 use leveret_core::{Expiry, Micros, NEVER, PagedEntry, RecordId, StorageRoom, StoredDefinition, StoredEntry, Summary};
 
@@ -24,13 +25,13 @@ pub(super) struct Writer {
     /// The number of this run's first batch.
     run: u64,
     marker: Option<Place>,
-    /// The message whose entries are being added.
-    last_message: (Summary, Place),
+    /// The message whose entries are being added, and how many it has room for.
+    last_message: (Summary, Place, usize),
 }
 
 impl Writer {
     pub fn new(log: Log, catalog: Catalog) -> Self {
-        let (run, last_message) = (log.batch.number, (Summary { body_size: 0, priority: 0 }, Place::default()));
+        let (run, last_message) = (log.batch.number, (Summary { body_size: 0, priority: 0 }, Place::default(), 0));
         // The first batch is written at once even if it stays empty, to say that the journal is in use.
         Self { log, catalog, due: 0, free: u64::MAX, to_replay: 0, run, marker: None, last_message }
     }
@@ -55,30 +56,41 @@ impl Writer {
     /// Its entries follow through [`add_entry`](Self::add_entry).
     #[inline]
     pub fn add_message(&mut self, message: &[u8], most_entries: usize) {
-        self.last_message = (summary_of(message), self.log.batch.message(message, most_entries));
+        let place = self.log.batch.message(message, most_entries);
+        self.catalog.segments.count_message(place, most_entries);
+        self.last_message = (summary_of(message), place, most_entries);
     }
 
     #[inline]
     pub fn add_entry(&mut self, stored: StoredEntry) {
-        let (summary, place) = self.last_message;
+        let (summary, place, room) = self.last_message;
         self.log.batch.entry(stored);
-        self.catalog.add(stored.id, Entry::new(stored, summary, place));
+        self.catalog.add(stored.id, Entry::new(stored, summary, place, room));
     }
 
-    /// `first` is another entry of the message, whose record this one can share.
-    pub fn spill(&mut self, id: RecordId, message: &[u8], first: RecordId) {
-        let shared = if first == id { None } else { self.catalog.loose.get(first).map(|entry| entry.place) };
-        let place = shared.unwrap_or_else(|| self.log.batch.spilled(message));
+    /// Returns where the message is. `earlier` is where it was spilled for another entry, which this one can share.
+    pub fn spill(&mut self, id: RecordId, message: &[u8], earlier: Option<Position>) -> Position {
+        let is_there = |at: &Position| self.catalog.segments.all.get(&at.segment).is_some_and(|it| !it.is_doomed);
+        let place = match earlier.filter(is_there) {
+            Some(at) => Place { at, size: (MESSAGE_HEADER + message.len()) as u32 },
+            None => self.log.batch.spilled(message),
+        };
         let stored = StoredEntry { id, queue: SPILLED, expires: NEVER, deliveries: 0 };
-        self.catalog.add(id, Entry::new(stored, summary_of(message), place));
+        self.catalog.add(id, Entry::new(stored, summary_of(message), place, 0));
+        place.at
     }
 
     /// Writes a message again, for these loose entries.
     pub fn copy(&mut self, message: &[u8], rows: &[Row]) {
-        let stored = || rows.iter().filter(|row| row.entry.is_stored());
-        let place = self.log.batch.message(message, stored().count());
-        stored().for_each(|row| self.log.batch.entry(row.entry.stored(row.id)));
-        rows.iter().for_each(|row| self.catalog.add(row.id, Entry { place, ..row.entry }));
+        let room = rows.iter().filter(|row| row.entry.is_stored()).count();
+        let place = self.log.batch.message(message, room);
+        self.catalog.segments.count_message(place, room);
+        for Row { id, entry, .. } in rows {
+            if entry.is_stored() {
+                self.log.batch.entry(entry.stored(*id));
+            }
+            self.catalog.add(*id, Entry::new(entry.stored(*id), entry.summary(), place, room));
+        }
     }
 
     #[inline]
@@ -119,7 +131,7 @@ impl Writer {
     }
 
     pub fn unpage(&mut self, contents: &mut Contents) {
-        if contents.rows.iter().any(|row| row.entry.is_stored()) {
+        if self.catalog.pages.get(&contents.page).is_some_and(|page| page.is_stored()) {
             self.log.batch.record(Kind::Unpaged, |out| contents.write(out));
         }
         self.catalog.unpage(contents);
@@ -129,9 +141,9 @@ impl Writer {
     pub fn keep_marker(&mut self, segment: u32) {
         let place = Place { at: Position { segment, offset: 0 }, size: MARKER.len() as u32 };
         self.catalog.segments.extend_to(place.at.plus(MARKER.len()));
-        self.catalog.segments.retain(place, false);
+        self.catalog.segments.retain(Claim::whole(place, false));
         if let Some(old) = self.marker.replace(place) {
-            self.catalog.segments.release(old, false);
+            self.catalog.segments.release(Claim::whole(old, false));
         }
     }
 

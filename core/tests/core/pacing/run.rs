@@ -7,6 +7,7 @@ use leveret_core::codec::method::*;
 use leveret_core::codec::{Content, Method, Properties, TableBuf, Value};
 use leveret_core::*;
 use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroU64;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Shortage {
@@ -55,14 +56,17 @@ impl Effects for World {
         match fact {
             Fact::Enqueued { entry, message, .. } => _ = self.stored.insert(entry.id, message.to_vec()),
             Fact::Settled { id } => _ = self.stored.remove(&id).expect("a stored message"),
-            Fact::Spilled { id, message, .. } => {
-                _ = (self.stored.insert(id, message.to_vec()), self.spilled.insert(id))
-            }
             Fact::Paged { page, entries, .. } => self.pages.entry(page).or_default().extend(entries),
             Fact::Defined { id, .. } => _ = self.definitions.insert(id),
             Fact::Undefined { id } => assert!(self.definitions.remove(&id), "a stored definition"),
             Fact::Delivered { .. } => {}
         }
+    }
+
+    fn spill(&mut self, id: RecordId, message: &[u8], _: Option<NonZeroU64>) -> Option<NonZeroU64> {
+        self.stored.insert(id, message.to_vec());
+        self.spilled.insert(id);
+        None
     }
 
     fn fetch(&mut self, id: RecordId) -> u32 {
