@@ -103,8 +103,9 @@ impl Page {
     pub fn from_columns(columns: [u64; 17]) -> Option<Self> {
         let [id, segment, offset, size, from, to, bytes, first, lowest, highest, rest @ ..] = columns;
         let [first_size, expires, len, expiring, queue, level, deliveries] = rest;
-        let is_sane =
-            id.max(first).max(highest) <= HIGHEST_ID && (1..=u16::MAX.into()).contains(&len) && expiring <= len;
+        let is_sane = id.max(first).max(highest) <= HIGHEST_ID
+            && (1..=u16::MAX.into()).contains(&len)
+            && (u64::from(expires != NEVER)..=len).contains(&expiring);
         let (first, len, expiring) =
             (StoredEntry { id: first, queue, expires, deliveries: deliveries as u32 }, len as u32, expiring as u32);
         let stored = StoredPage { id, level: level as u8, first, first_size: first_size as u32, len, expiring, bytes };

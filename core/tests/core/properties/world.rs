@@ -130,6 +130,10 @@ impl World {
     fn observe(&mut self) {
         self.model.observe(self.driver.effects());
         self.channels.retain(|ch| self.model.channels.contains_key(&ch.address));
+        self.forget_deleted_queues();
+    }
+
+    fn forget_deleted_queues(&mut self) {
         self.queues.retain(|name, _| self.driver.broker().queues().any(|queue| queue.name == name));
     }
 
@@ -237,6 +241,8 @@ impl World {
             } else if self.state(ch).is_transactional {
                 self.uncommitted.entry(ch).or_default().push((body, targets));
             } else {
+                // A publish waits for the deletion of a queue that has ended, and then does not reach it.
+                self.forget_deleted_queues();
                 self.arrive((body, targets));
             }
             self.observe();
