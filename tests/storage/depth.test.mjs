@@ -104,6 +104,82 @@ onEachEngine((engine) => {
     return opened;
   }
 
+  async function bindMany(channel, count) {
+    const queues = range(count).map((number) => `queue-${number}`);
+    for (const queue of queues) {
+      await channel.assertQueue(queue);
+      await channel.bindQueue(queue, 'amq.fanout', '');
+    }
+    return queues;
+  }
+
+  /** Passes 50 kB through a queue `rounds` times, after `beforeEach(round)`. */
+  async function keepBusy({ broker, channel, clock }, rounds, beforeEach) {
+    await channel.assertQueue('busy');
+    await channel.consume('busy', (message) => channel.ack(message));
+    for (const round of range(rounds)) {
+      await beforeEach(round);
+      await pour(channel, 'busy', 50, { size: 1000 });
+      await clock.advance(100);
+      await broker.idle();
+    }
+  }
+
+  test('a transient message in many queues is spilled once', async (t) => {
+    const opened = await openPaged(t, engine);
+    const queues = await bindMany(opened.channel, 20);
+    const transient = { exchange: 'amq.fanout', size: 2000, optionsOf: () => ({ persistent: false }) };
+    await pour(opened.channel, '', 1000, transient);
+    await opened.broker.idle();
+    assert.ok(opened.storage.used < 1.5 * 1000 * 2000, `${opened.storage.used} bytes were stored`);
+    assert.deepEqual(await drain(opened, queues.at(-1)), range(1000));
+  });
+
+  test('a few messages in many queues do not keep the garbage around them', async (t) => {
+    const opened = await openPaged(t, engine);
+    const queues = await bindMany(opened.channel, 100);
+    await keepBusy(opened, 100, (first) => pour(opened.channel, '', 1, { exchange: 'amq.fanout', first, size: 1000 }));
+    const live = 100 * (1100 + 28 * queues.length);
+    assert.ok(opened.storage.used < 2 * live + 6 * SEGMENT_SIZE, `${opened.storage.used} bytes were stored`);
+    assert.deepEqual(await drain(await opened.reopen('crashed'), queues.at(-1)), range(100));
+  });
+
+  test('many slow queues beside a busy one are gathered without reading it over and over', async (t) => {
+    const opened = await openPaged(t, engine);
+    const queues = await bindMany(opened.channel, 100);
+    await keepBusy(opened, 300, (round) => {
+      for (const queue of queues) opened.channel.sendToQueue(queue, numbered(round, 16), { persistent: true });
+    });
+    const { bytesRead, used } = opened.storage;
+    assert.ok(bytesRead < 4 * 300 * 60_000, `${bytesRead} bytes were read`);
+    assert.ok(used < 2 * 30_000 * 100 + 6 * SEGMENT_SIZE, `${used} bytes were stored`);
+    assert.deepEqual(await drain(await opened.reopen('crashed'), queues.at(-1)), range(300));
+  });
+
+  for (const type of ['classic', 'quorum']) {
+    test(`a ${type} backlog that a closed channel gives back leaves memory again`, async (t) => {
+      const opened = await openPaged(t, engine);
+      const { broker, connection, channel } = opened;
+      await channel.assertQueue('jobs', { arguments: { 'x-queue-type': type } });
+      await pour(channel, 'jobs', SHALLOW);
+      const greedy = await connection.createChannel();
+      await greedy.prefetch(SHALLOW);
+      let taken = 0;
+      await new Promise((resolve) => greedy.consume('jobs', () => ++taken === SHALLOW && resolve()));
+      await greedy.close();
+      await broker.idle();
+      assert.ok((await broker.stats()).memoryUsed < MEMORY_LIMIT * 0.75);
+
+      const next = await opened.reopen('crashed');
+      assert.ok((await next.broker.stats()).memoryUsed < MEMORY_LIMIT / 2);
+      for (const one of [opened, next]) {
+        const last = (await one.broker.peek('jobs', { limit: SHALLOW })).at(-1);
+        assert.deepEqual([numberOf(last), last.fields.redelivered], [SHALLOW - 1, true]);
+        assert.deepEqual(await drain(one, 'jobs'), range(SHALLOW));
+      }
+    });
+  }
+
   test('transient messages leave memory, and come back whole and in order', { timeout: 20_000 }, async (t) => {
     const opened = await mixed(t);
     const last = (await opened.broker.peek('jobs', { limit: Infinity })).slice(-3);

@@ -33,12 +33,13 @@ impl Queue {
     }
 
     #[inline]
-    pub(super) fn admit(&mut self, Latecomer { queued, place, came_at }: Latecomer, store: &Store) {
+    pub(super) fn admit(&mut self, Latecomer { queued, place, came_at }: Latecomer, store: &mut Store) {
         let size = store.body_size(&queued.entry);
         if queued.returns == 0 {
             return self.ready.push(queued.entry, place.0, size);
         }
         self.ready.put_back(queued, place, size);
+        store.note_requeue();
         (self.head_since, self.head_has_overtaken) = (self.head_since.max(came_at), false);
     }
 }

@@ -105,6 +105,12 @@ impl Store {
         self.cache.floor = self.cache.floor.min(self.cache_used());
     }
 
+    /// No trim could reach the message while it was unacked, and now one can.
+    #[inline]
+    pub fn note_requeue(&mut self) {
+        self.cache.floor = self.cache.floor.saturating_sub(ENTRY_OVERHEAD);
+    }
+
     /// What the queues may keep in all, given what they have now. The rest of the cache's use cannot be trimmed.
     pub fn trim_target(&self, in_queues: u64) -> u64 {
         let size = self.cache.size;

@@ -152,7 +152,7 @@ fn is_in(victims: &[u32], place: Place) -> bool {
 }
 
 fn step_size(writer: &Writer) -> u64 {
-    LARGEST_STEP.min(writer.segment_size() / 2)
+    LARGEST_STEP.min(4 * writer.segment_size())
 }
 
 impl Round {
@@ -162,7 +162,7 @@ impl Round {
         for id in candidates {
             to_copy += catalog.segments.all[&id].live();
             let fits = writer.free > to_copy + to_copy / 2 + u64::from(writer.log.layout.alignment());
-            if !fits || (to_copy > step_size(writer) / 2 && !victims.is_empty()) {
+            if !fits || (to_copy > (LARGEST_STEP / 2).min(writer.segment_size() / 2) && !victims.is_empty()) {
                 break;
             }
             garbage += catalog.segments.all[&id].garbage();

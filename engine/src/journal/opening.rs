@@ -136,7 +136,7 @@ fn restore_all(
     let mut orphans = Vec::new();
     for (id, entry) in catalog.loose.iter().map(|(id, entry)| (id, Some(entry))).chain([(RecordId::MAX, None)]) {
         while let Some(page) = pages.next_if(|page| page.ids[0] <= id) {
-            if !restore.page(page.stored) {
+            if !page.is_stored() || !restore.page(page.stored) {
                 orphans.push(page.stored.id);
             }
         }
