@@ -72,7 +72,8 @@ impl Cleaner {
     pub fn review(&mut self, writer: &Writer) {
         let can_be_freed = |segment: &Segment| !segment.is_doomed && segment.failures < MOST_FAILURES;
         let segments = || writer.catalog.segments.all.iter().filter(|(_, segment)| can_be_freed(segment));
-        let (live, garbage) = segments().fold((0, 0), |sum, (_, it)| (sum.0 + it.live(), sum.1 + it.garbage()));
+        let (live, size) = segments().fold((0, 0), |sum, (_, it)| (sum.0 + it.live(), sum.1 + u64::from(it.size)));
+        let garbage = size - live;
         let share = match writer.room() {
             StorageRoom::Plenty => 1,
             StorageRoom::Low => 8,

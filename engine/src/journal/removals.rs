@@ -5,11 +5,18 @@ use super::reads::Reads;
 use super::writer::Writer;
 use std::collections::VecDeque;
 
+/// While more segments than this wait to be removed, clients are slowed so that removals gain on them.
+const LONGEST_LINE: usize = 32;
+/// One more than a new segment brings, with its marker.
+const REMOVALS_FOR_A_SEGMENT: u8 = 3;
+
 #[derive(Default)]
 pub(super) struct Removals {
     /// Each with the batch that must be durable first. That has the acks and the copies which made the segment dead.
     doomed: VecDeque<(u32, u64)>,
     is_removing: bool,
+    /// How many more must end before clients go on, if the line is long.
+    owed: u8,
     /// Backups in progress, during which no segment is removed.
     pins: u32,
 }
@@ -37,7 +44,18 @@ impl Removals {
             && let Some((segment, _)) = self.doomed.pop_front()
         {
             writer.catalog.segments.all.remove(&segment);
+            self.owed = self.owed.saturating_sub(1);
         }
+    }
+
+    pub fn count_new_segment(&mut self) {
+        self.owed = REMOVALS_FOR_A_SEGMENT;
+    }
+
+    /// Whether clients must wait for it. A removal, or a read that delays it, will then bring another turn.
+    #[inline]
+    pub fn holds_up_clients(&self, durable: u64) -> bool {
+        self.owed > 0 && self.doomed.get(LONGEST_LINE).is_some_and(|&(_, batch)| batch <= durable)
     }
 
     pub fn is_pinned(&self) -> bool {

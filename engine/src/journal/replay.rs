@@ -98,13 +98,14 @@ impl Visitor for Replay {
     }
 
     fn batch_end(&mut self, header: Header, start: Position) {
+        let checkpoint = self.checkpoint.take();
         if start < self.from {
             return;
         }
         self.catalog.segments.extend_to(start.plus(header.length as usize));
         self.length += u64::from(header.length);
         self.has_old_batch |= migration::is_old(header);
-        if let Some(checkpoint) = self.checkpoint.take() {
+        if let Some(checkpoint) = checkpoint {
             (self.next_from, self.length) = (start, (checkpoint.offset - start.offset).into());
             (self.has_checkpoint, self.has_old_batch) = (true, false);
         }

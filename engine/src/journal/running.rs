@@ -125,7 +125,8 @@ impl Journal {
 
     #[inline]
     pub fn is_congested(&self) -> bool {
-        self.is_batch_full() || (self.cleaner.holds_up_clients() && self.phase == Phase::Open)
+        let is_reclaiming = || self.cleaner.holds_up_clients() || self.removals.holds_up_clients(self.durable());
+        self.is_batch_full() || (is_reclaiming() && self.phase == Phase::Open && !self.removals.is_pinned())
     }
 
     #[inline]
@@ -254,6 +255,9 @@ impl Journal {
 
     fn seal(&mut self, now: Micros, last_id: RecordId) {
         self.cleaner.count_written(self.writer.log.batch.size());
+        if self.writer.log.batch.start.offset == 0 {
+            self.removals.count_new_segment();
+        }
         if self.writer.is_checkpoint_due(false) {
             self.writer.seal_with_checkpoint(last_id);
             self.needs_review = true;

@@ -145,7 +145,7 @@ export class DurableObjectStorage implements Storage {
   }
 
   private hasTable(name: string): boolean {
-    return this.run('SELECT 1 FROM sqlite_master WHERE name = ?', name).length > 0;
+    return this.run('SELECT 1 FROM sqlite_master WHERE name = ?1', name).length > 0;
   }
 
   private pack(segment: number): void {

@@ -240,6 +240,8 @@ export class Driver {
     if (this.failure) return;
     this.isExiting = true;
     try {
+      // No segment can be removed any more, so clients must not wait for that.
+      this.host.storage('pin');
       this.writeNow();
       do this.host.drainAtExit();
       while (this.host.hasStalledLinks && this.readNow());
