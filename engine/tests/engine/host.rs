@@ -36,6 +36,8 @@ pub struct Host {
     ended: BTreeSet<LinkId>,
     /// The links whose next command waits.
     pub stalled: BTreeSet<LinkId>,
+    /// The last turn left input unread, because the storage is behind.
+    pub is_backlogged: bool,
     /// What the engine has met while running.
     pub damage: Vec<Flaw>,
 }
@@ -57,6 +59,7 @@ impl Host {
             output,
             ended,
             stalled: BTreeSet::new(),
+            is_backlogged: false,
             damage: Vec::new(),
         }
     }
@@ -119,6 +122,7 @@ impl Host {
     /// Runs turns until the engine is idle.
     pub fn settle(&mut self) {
         self.engine.set_time(self.now - self.started, EPOCH + self.now);
+        self.is_backlogged = false;
         self.engine.turn();
         let mut turns = 0..100_000;
         loop {
@@ -126,6 +130,7 @@ impl Host {
                 Event::Idle => return,
                 Event::Busy => {
                     assert!(turns.next().is_some(), "the engine is busy for ever");
+                    self.is_backlogged = false;
                     self.engine.turn();
                 }
                 Event::Output(link) => {
@@ -134,7 +139,11 @@ impl Host {
                 }
                 Event::Ended(link) => assert!(self.ended.insert(link), "a link ends once"),
                 Event::Stalled(link) => _ = self.stalled.insert(link),
-                Event::Resumed(link) | Event::Backlogged(link) => _ = self.stalled.remove(&link),
+                Event::Resumed(link) => _ = self.stalled.remove(&link),
+                Event::Backlogged(link) => {
+                    self.stalled.remove(&link);
+                    self.is_backlogged = true;
+                }
                 Event::Damage => {
                     let Response::Damage(flaws) = self.storage(StorageRequest::Damage) else { panic!("no flaws") };
                     self.damage.extend(flaws);

@@ -36,6 +36,8 @@ export async function visit(location, options, work) {
   const broker = await Broker.open(location, { clock, ...options });
   try {
     broker.on('hint', () => {}).on('error', () => {});
+    // What follows an opening could make a storage fail before the connection has its listener.
+    await broker.idle();
     const connection = (await broker.connect()).on('error', () => {});
     const channel = (await connection.createConfirmChannel()).on('error', () => {});
     return await work({ broker, channel, clock });

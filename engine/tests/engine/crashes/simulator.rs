@@ -123,8 +123,11 @@ impl Simulator {
     /// Ends a step: the engine runs, the clients listen, and the disk starts what it is given.
     pub fn step(&mut self) {
         let mut changes_disk = self.run_engine();
-        // The model has a command take effect in the step that sends it. If it waits for a read, the step is drawn out.
-        if self.clients.as_ref().is_some_and(|clients| clients.has_stalled(&self.host)) {
+        // The model has a command take effect in the step that sends it. If it waits for the disk, the step is drawn out.
+        if self.host.is_backlogged {
+            self.count("steps in which reclaiming held up clients");
+        }
+        if self.host.is_backlogged || self.clients.as_ref().is_some_and(|clients| clients.has_stalled(&self.host)) {
             while self.complete_one() {
                 self.host.settle();
                 self.host.storage(StorageRequest::Flush);
