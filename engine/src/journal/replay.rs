@@ -78,7 +78,8 @@ impl Visitor for Replay {
             Record::PagePart(payload) => {
                 let Some((part, rows)) = Part::read(payload, None) else { return };
                 rows.iter().for_each(|row| _ = self.catalog.loose.remove(row.id));
-                if !rows.is_empty() || self.catalog.pages.contains_key(&part.page) {
+                // A salvage can meet a part twice: in a garbled batch, and in the spare segment's copy of that.
+                if self.catalog.pages.get(&part.page).map_or(!rows.is_empty(), |page| page.last_part < place) {
                     self.catalog.add_part(part, place, &rows);
                 }
             }
