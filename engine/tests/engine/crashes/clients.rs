@@ -342,7 +342,7 @@ impl Clients {
     }
 
     /// With the disk at rest, nobody may be waiting.
-    pub fn check_progress(&self, model: &Model, releases_until: f64) {
+    pub fn check_progress(&self, model: &Model, releases_until: f64, awaits_memory: bool) {
         assert!(self.all.iter().all(|client| client.pending.is_none()), "a request hangs");
         assert!(self.unconfirmed.is_empty() || self.is_blocked, "a confirm hangs");
         let is_hungry = |queue: Queue| {
@@ -353,8 +353,10 @@ impl Clients {
         for (&key, copy) in model.copies.iter().filter(|(_, copy)| copy.is_alive() && !copy.is_unsure) {
             let is_due = key.1 != Late || copy.published_at + DELAY <= releases_until;
             // On a low disk, dead letters and delayed messages wait. So does a quorum queue while a suspect is out.
-            let may_wait =
-                (self.is_disk_low && (key.1 == Late || key.1.dead_letters())) || (key.1 == Quorum && is_on_trial);
+            // A dead letter also waits behind a spilled one, if unacked messages take the memory that this needs.
+            let may_wait = (self.is_disk_low && (key.1 == Late || key.1.dead_letters()))
+                || (key.1 == Quorum && is_on_trial)
+                || (awaits_memory && key.1.dead_letters() && self.all[WORKER].held.iter().any(|it| it.1.from == Dead));
             let is_awaited = is_due && !may_wait && is_hungry(key.1) && (!key.1.dead_letters() || is_hungry(Dead));
             assert!(!is_awaited || self.holds(key), "a consumer hangs: {key:?} {copy:?}");
         }

@@ -339,7 +339,8 @@ impl Simulator {
             self.step();
         }
         let Some(clients) = &self.clients else { return };
-        clients.check_progress(&self.model, self.host.now);
+        let Response::Stats(stats) = self.host.request(Request::Stats) else { panic!("no stats") };
+        clients.check_progress(&self.model, self.host.now, stats.awaiting_memory.is_some());
         if self.backup.is_none() && !clients.is_disk_low {
             // A deleted queue's messages are stored for as long as a client holds them.
             let kept = self.model.copies.iter().filter(|(key, copy)| copy.is_alive() || clients.holds(**key));
