@@ -67,9 +67,11 @@ impl Opening {
 
         let (mut catalog, Found { segments, markers, marked, .. }) = (self.replay.catalog, self.found);
         let mut known = std::mem::take(&mut catalog.segments.all);
-        for SegmentInfo { id, .. } in segments.into_iter().chain(markers) {
+        for SegmentInfo { id, .. } in segments {
             catalog.segments.all.insert(id, known.remove(&id).unwrap_or_default());
         }
+        // An old marker may be torn. With no size, it is left out of backups until it is removed.
+        markers.into_iter().for_each(|marker| _ = catalog.segments.all.insert(marker.id, Default::default()));
         let mut writer = Writer::new(log, catalog);
         writer.to_replay = if self.replay.has_old_batch { ENDLESS_REPLAY } else { self.replay.length };
         marked.into_iter().for_each(|newest| writer.keep_marker(newest - 1));
